@@ -1,0 +1,32 @@
+// Functions that every kernel may use. Their Rust twins are methods of `Real`.
+
+const SMALLEST_NORMAL = 1.17549435e-38f;
+
+// `value / divisor`, or 0 where the divisor is not positive: an empty bin or an unseen pixel.
+fn over(value: f32, divisor: f32) -> f32 {
+    return select(0.0, value / divisor, divisor > 0.0);
+}
+
+// atanh(s) - s, for |s| <= 3 - 2 sqrt(2).
+fn atanh_excess(s: f32) -> f32 {
+    let q = s * s;
+    return s * q * (1.0 / 3.0 + q * (1.0 / 5.0 + q * (1.0 / 7.0 + q * (1.0 / 9.0 + q / 11.0))));
+}
+
+// WGSL's own `log` promises only absolute accuracy near 1, where a converging run lives.
+fn log_positive(x: f32) -> f32 {
+    let bits = bitcast<i32>(x);
+    let exponent = (bits - bitcast<i32>(0.70710678f)) >> 23u;
+    let mantissa = bitcast<f32>(bits - (exponent << 23u));
+    let s = (mantissa - 1.0) / (mantissa + 1.0);
+    return 2.0 * (s + atanh_excess(s)) + f32(exponent) * 0.69314718;
+}
+
+// y ln(y / m) - y + m for m > 0, with no cancellation where the two are close.
+fn divergence(y: f32, m: f32) -> f32 {
+    let s = (y - m) / (y + m);
+    if abs(s) < 0.17 {
+        return (y - m) * s + 2.0 * y * atanh_excess(s);
+    }
+    return y * log_positive(max(y / m, SMALLEST_NORMAL)) - y + m;
+}

@@ -1,0 +1,162 @@
+//! Records a sparse product: fold the input, multiply shard by shard, unfold the output.
+
+use std::ops::Range;
+
+use super::recorder::{Dispatch, MAX_WORKGROUPS};
+use super::shards::{self, Shard};
+use super::{GRID, Gpu, GpuArray};
+use crate::Result;
+use crate::backend::{Folding, RowBlocks, Table};
+
+const MULTIPLY: &str = include_str!("../../../shaders/multiply.wgsl");
+const GATHER: &str = include_str!("../../../shaders/gather.wgsl");
+
+/// Folded values in flight at once. More would only spill from the card's cache.
+const SCRATCH_LEN: usize = 16 << 20;
+
+/// A matrix packed for [`Gpu`].
+pub struct GpuSparse {
+    rows: usize,
+    columns: usize,
+    lanes: Lanes,
+    shards: Vec<Shard>,
+    folding: Option<[Gather; 2]>,
+}
+
+/// Neighbouring floats, as whole WGSL vectors.
+#[derive(Clone, Copy)]
+struct Lanes(usize);
+
+impl Lanes {
+    fn vectors(self) -> usize {
+        self.0.div_ceil(4)
+    }
+
+    fn definition(self) -> String {
+        match self.0 {
+            1 => "alias Lane = f32;".into(),
+            2 => "alias Lane = vec2f;".into(),
+            _ => "alias Lane = vec4f;".into(),
+        }
+    }
+}
+
+impl GpuSparse {
+    pub(super) fn new(
+        gpu: &Gpu,
+        matrix: &dyn RowBlocks,
+        folding: Option<Folding>,
+        width: usize,
+    ) -> Result<Self> {
+        let lanes = Lanes(width * folding.as_ref().map_or(1, |folding| folding.copies));
+        let shards = shards::pack(gpu, matrix, lanes.vectors())?;
+        let folding = match folding {
+            Some(Folding { before, after, .. }) => {
+                Some([Gather::new(gpu, &before, width)?, Gather::new(gpu, &after, width)?])
+            }
+            None => None,
+        };
+        let rows = shards.last().map_or(0, |shard| shard.rows.end);
+        Ok(Self { rows, columns: matrix.columns(), lanes, shards, folding })
+    }
+
+    pub(super) fn multiply(&self, gpu: &Gpu, input: &GpuArray, output: &GpuArray) -> Result<()> {
+        let Some([before, after]) = &self.folding else {
+            let groups = input.len / (self.columns * self.lanes.0);
+            return batches(groups, MAX_WORKGROUPS).try_for_each(|batch| {
+                self.record_shards(gpu, &input.buffer, &output.buffer, batch)
+            });
+        };
+        let groups = input.len / (before.inputs * before.width.0);
+        let lens = [self.columns, self.rows].map(|len| len * self.lanes.0);
+        let room = SCRATCH_LEN.min(gpu.0.device.binding_bytes as usize / size_of::<f32>());
+        let at_once = (room / lens[0].max(lens[1]).max(1)).clamp(1, groups.min(MAX_WORKGROUPS));
+        gpu.with_scratch(lens.map(|len| len * at_once), |[folded, product]| {
+            batches(groups, at_once).try_for_each(|batch| {
+                before.record(gpu, (&input.buffer, batch.start), (folded, 0), batch.len())?;
+                self.record_shards(gpu, folded, product, 0..batch.len())?;
+                after.record(gpu, (product, 0), (&output.buffer, batch.start), batch.len())
+            })
+        })
+    }
+
+    fn record_shards(
+        &self,
+        gpu: &Gpu,
+        input: &wgpu::Buffer,
+        output: &wgpu::Buffer,
+        groups: Range<usize>,
+    ) -> Result<()> {
+        self.shards.iter().try_for_each(|shard| {
+            let overrides = [("VECTORS", self.lanes.vectors()), ("TEAM", shard.team)];
+            let uniforms = [
+                shard.rows.len(),
+                shard.rows.start,
+                shard.resumes.into(),
+                self.rows,
+                self.columns,
+                groups.start,
+            ];
+            gpu.record(&Dispatch {
+                shader: gpu.shader("multiply", self.lanes.definition(), &overrides),
+                sources: &[GRID, MULTIPLY],
+                uniforms: &uniforms.map(Into::into),
+                inputs: &[&shard.row_starts.buffer, &shard.entries.buffer, input],
+                outputs: &[output],
+                partials: None,
+                workgroups: (shard.rows.len() * shard.team).div_ceil(gpu.0.options.workgroup),
+                slice_groups: groups.len(),
+                work: (shard.entries.len / 2 * self.lanes.0 * groups.len()) as f64,
+            })
+        })
+    }
+}
+
+fn batches(groups: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..groups).step_by(size).map(move |first| first..groups.min(first + size))
+}
+
+/// A [`Table`] on the device.
+struct Gather {
+    sources: GpuArray,
+    inputs: usize,
+    terms: usize,
+    width: Lanes,
+}
+
+impl Gather {
+    fn new(gpu: &Gpu, table: &Table, width: usize) -> Result<Self> {
+        Ok(Self {
+            sources: gpu.store(&table.sources)?,
+            inputs: table.inputs,
+            terms: table.terms,
+            width: Lanes(width),
+        })
+    }
+
+    /// Each buffer comes with the first of its groups of slices to use.
+    fn record(
+        &self,
+        gpu: &Gpu,
+        input: (&wgpu::Buffer, usize),
+        output: (&wgpu::Buffer, usize),
+        groups: usize,
+    ) -> Result<()> {
+        let (outputs, vectors) = (self.sources.len / self.terms, self.width.vectors());
+        gpu.record(&Dispatch {
+            shader: gpu.shader(
+                "gather",
+                self.width.definition(),
+                &[("VECTORS", vectors), ("TERMS", self.terms)],
+            ),
+            sources: &[GRID, GATHER],
+            uniforms: &[outputs, self.inputs, input.1, output.1].map(Into::into),
+            inputs: &[&self.sources.buffer, input.0],
+            outputs: &[output.0],
+            partials: None,
+            workgroups: (outputs * vectors).div_ceil(gpu.0.options.workgroup),
+            slice_groups: groups,
+            work: (self.sources.len * self.width.0 * groups) as f64,
+        })
+    }
+}

@@ -1,0 +1,131 @@
+//! `f32` and `f64` behind one trait, with the functions that `shaders/shared/maths.wgsl` gives WGSL.
+
+use fearless_simd::{Simd, SimdFloat, SimdFloatElement, f32x4, f32x8, f64x2, f64x4};
+
+/// A floating-point type that kernels compute in.
+pub trait Real: num_traits::Float + SimdFloatElement + bytemuck::Pod + Send + Sync {
+    /// A 128-bit vector of this type.
+    type Vector128<S: Simd>: SimdFloat<S, Element = Self>;
+    /// A 256-bit vector of this type.
+    type Vector256<S: Simd>: SimdFloat<S, Element = Self>;
+
+    /// `f32` or `f64`.
+    const NAME: &'static str;
+    /// Terms of the series in [`Self::atanh_excess`] that reach this type's precision.
+    const SERIES_TERMS: usize;
+
+    /// The nearest value of this type.
+    fn of(value: f64) -> Self;
+
+    /// The same value as an `f64`.
+    fn wide(self) -> f64;
+
+    /// `(m, e)` with `self = m·2^e` and `√½ ≤ m < √2`, for a positive normal number.
+    fn split(self) -> (Self, Self);
+
+    /// `max` without its rule for NaN, which makes it one instruction.
+    #[inline(always)]
+    fn at_least(self, other: Self) -> Self {
+        if other > self { other } else { self }
+    }
+
+    /// `min` without its rule for NaN.
+    #[inline(always)]
+    fn at_most(self, other: Self) -> Self {
+        if other < self { other } else { self }
+    }
+
+    /// `self / divisor`, or 0 where the divisor is not positive: an empty bin or an unseen pixel.
+    #[inline(always)]
+    fn over(self, divisor: Self) -> Self {
+        if divisor > Self::zero() { self / divisor } else { Self::zero() }
+    }
+
+    /// `atanh(s) − s` for `|s| ≤ 3 − 2√2`.
+    #[inline(always)]
+    fn atanh_excess(self) -> Self {
+        let square = self * self;
+        let mut series = Self::zero();
+        for term in (1..=Self::SERIES_TERMS).rev() {
+            series = (series + Self::of(1.0 / (2 * term + 1) as f64)) * square;
+        }
+        self * series
+    }
+
+    /// The natural logarithm of a positive normal number. Unlike `ln`, a loop over it vectorises.
+    #[inline(always)]
+    fn log_positive(self) -> Self {
+        let (mantissa, exponent) = self.split();
+        let s = (mantissa - Self::one()) / (mantissa + Self::one());
+        Self::of(2.0) * (s + s.atanh_excess()) + exponent * Self::of(std::f64::consts::LN_2)
+    }
+
+    /// `y·ln(y/mean) − y + mean` for `mean > 0`, with no cancellation where the two are close.
+    #[inline(always)]
+    fn divergence(y: Self, mean: Self) -> Self {
+        let s = (y - mean) / (y + mean);
+        let near = (y - mean) * s + Self::of(2.0) * y * s.atanh_excess();
+        let far = y * (y / mean).at_least(Self::min_positive_value()).log_positive() - y + mean;
+        if s.abs() < Self::of(0.17) { near } else { far }
+    }
+}
+
+macro_rules! real {
+    ($real:ident, $signed:ty, $vector128:ident, $vector256:ident, $terms:literal) => {
+        impl Real for $real {
+            type Vector128<S: Simd> = $vector128<S>;
+            type Vector256<S: Simd> = $vector256<S>;
+            const NAME: &'static str = stringify!($real);
+            const SERIES_TERMS: usize = $terms;
+
+            #[inline(always)]
+            fn of(value: f64) -> Self {
+                value as $real
+            }
+
+            #[inline(always)]
+            fn wide(self) -> f64 {
+                self.into()
+            }
+
+            #[inline(always)]
+            fn split(self) -> (Self, Self) {
+                const FRACTION_BITS: u32 = $real::MANTISSA_DIGITS - 1;
+                let bits = self.to_bits() as $signed;
+                let lowest = std::$real::consts::FRAC_1_SQRT_2.to_bits() as $signed;
+                let exponent = bits.wrapping_sub(lowest) >> FRACTION_BITS;
+                let mantissa = bits.wrapping_sub(exponent << FRACTION_BITS);
+                ($real::from_bits(mantissa as _), exponent as i32 as $real)
+            }
+        }
+    };
+}
+
+real!(f32, i32, f32x4, f32x8, 5);
+real!(f64, i64, f64x2, f64x4, 11);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn logarithm_is_accurate_to_rounding() {
+        let near_one = (1..40).map(|k| 1.0 + (-0.7f64).powi(k));
+        for x in (-300..300).map(|k| 1.23f64.powi(k)).chain(near_one) {
+            assert!((x.log_positive() - x.ln()).abs() <= 5e-16 * x.ln().abs(), "{x}");
+            let narrow = x as f32;
+            let exact = narrow.wide().ln();
+            assert!((narrow.log_positive().wide() - exact).abs() <= 3e-7 * exact.abs(), "{x}");
+        }
+    }
+
+    #[test]
+    fn divergence_keeps_its_digits_near_zero() {
+        assert_eq!(f32::divergence(0.0, 2.5), 2.5);
+        for mean in [0.01f32, 2.0, 2.9, 2.999, 3.0001, 4.1, 900.0] {
+            let excess = mean.wide() / 3.0 - 1.0;
+            let exact = 3.0 * (excess - excess.ln_1p());
+            assert!((f32::divergence(3.0, mean).wide() / exact - 1.0).abs() < 3e-6, "{mean}");
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! The Matrix Market exchange format: real, integer or pattern; coordinate or array; general or
+//! symmetric. `sprs` has a reader, but it hangs or panics on damaged files.
+
+use std::io::{Read, Write};
+
+use sprs::CsMatI;
+
+use super::table::read_text;
+use super::triplets::Triplets;
+use crate::error::{Error, Result, ensure, fail};
+
+struct Banner {
+    /// Every value is listed, column by column, without indices.
+    dense: bool,
+    /// Entries have no value, and are 1.
+    pattern: bool,
+    /// Only the lower triangle is listed.
+    symmetric: bool,
+}
+
+impl Banner {
+    fn parse(line: &str) -> Result<Self> {
+        let line = line.to_lowercase();
+        let ["%%matrixmarket", "matrix", storage, field, symmetry] =
+            line.split_whitespace().collect::<Vec<_>>()[..]
+        else {
+            fail!(
+                Input,
+                "it does not begin with a line such as `%%MatrixMarket matrix coordinate real general`"
+            );
+        };
+        ensure!(
+            ["coordinate", "array"].contains(&storage),
+            Input,
+            "the storage {storage:?} is neither coordinate nor array"
+        );
+        ensure!(
+            ["real", "double", "integer", "unsigned-integer", "pattern"].contains(&field),
+            Input,
+            "a {field:?} matrix is not a system matrix: it must be real, integer or pattern"
+        );
+        ensure!(
+            ["general", "symmetric"].contains(&symmetry),
+            Input,
+            "a {symmetry:?} matrix is not a system matrix: it must be general or symmetric"
+        );
+        let banner = Self {
+            dense: storage == "array",
+            pattern: field == "pattern",
+            symmetric: symmetry == "symmetric",
+        };
+        ensure!(!(banner.dense && banner.pattern), Input, "an array cannot be a pattern");
+        Ok(banner)
+    }
+}
+
+pub(super) fn read(
+    source: impl Read,
+    len: u64,
+    expected_rows: usize,
+) -> Result<CsMatI<f64, u32, usize>> {
+    let text = read_text(source, len)?;
+    let mut lines = (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty());
+    let banner = Banner::parse(lines.next().unwrap_or_default().1)?;
+    let mut lines = lines.filter(|(_, line)| !line.starts_with('%'));
+
+    let Some((number, sizes)) = lines.next() else {
+        fail!(Input, "the file is cut off before the matrix's size");
+    };
+    let sizes: Vec<usize> =
+        sizes.split_whitespace().map(str::parse).collect::<Result<_, _>>().unwrap_or_default();
+    let (rows, columns, promised) = match (banner.dense, &sizes[..]) {
+        (false, &[rows, columns, entries]) => (rows, columns, entries),
+        (true, &[rows, columns]) if banner.symmetric => {
+            (rows, columns, rows.saturating_mul(rows.saturating_add(1)) / 2)
+        }
+        (true, &[rows, columns]) => (rows, columns, rows.saturating_mul(columns)),
+        _ => fail!(
+            Input,
+            "line {number}: expected the numbers of rows, columns and (unless an array) entries"
+        ),
+    };
+    ensure!(
+        promised <= text.len() / 2,
+        Input,
+        "the file is cut off: it is too short for the {promised} entries that it promises"
+    );
+    ensure!(!banner.symmetric || rows == columns, Input, "a symmetric matrix must be square");
+    let mut triplets = Triplets::new([rows, columns], expected_rows, promised)?;
+
+    let mut places = (0..columns).flat_map(|column| {
+        (if banner.symmetric { column } else { 0 }..rows).map(move |row| (row, column))
+    });
+    let mut found = 0;
+    for (number, line) in lines {
+        found += 1;
+        ensure!(
+            found <= promised,
+            Input,
+            "line {number}: more entries than the {promised} that it promises"
+        );
+        let Some((row, column, weight)) = parse_entry(line, &banner, &mut places) else {
+            fail!(
+                Input,
+                "line {number}: {:?} is not an entry (indices count from 1, and decimals take a point)",
+                line.chars().take(60).collect::<String>()
+            );
+        };
+        let at_line = |error| Error::Input(format!("line {number}: {error}"));
+        triplets.push(row, column, weight).map_err(at_line)?;
+        if banner.symmetric && row != column {
+            triplets.push(column, row, weight).map_err(at_line)?;
+        }
+    }
+    ensure!(
+        found == promised,
+        Input,
+        "the file is cut off: it has {found} of the {promised} entries that it promises"
+    );
+    Ok(triplets.into_matrix())
+}
+
+fn parse_entry(
+    line: &str,
+    banner: &Banner,
+    places: &mut impl Iterator<Item = (usize, usize)>,
+) -> Option<(usize, usize, f64)> {
+    let mut words = line.split_ascii_whitespace();
+    let mut index = || words.next()?.parse::<usize>().ok()?.checked_sub(1);
+    let (row, column) = if banner.dense { places.next()? } else { (index()?, index()?) };
+    let weight = if banner.pattern { 1.0 } else { words.next()?.parse().ok()? };
+    words.next().is_none().then_some((row, column, weight))
+}
+
+pub(super) fn write(mut sink: impl Write, matrix: &CsMatI<f64, u32, usize>) -> Result<()> {
+    writeln!(sink, "%%MatrixMarket matrix coordinate real general")?;
+    writeln!(sink, "{} {} {}", matrix.rows(), matrix.cols(), matrix.nnz())?;
+    for (weight, (row, column)) in matrix {
+        writeln!(sink, "{} {} {weight:e}", row + 1, column + 1)?;
+    }
+    Ok(())
+}

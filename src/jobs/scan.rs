@@ -1,0 +1,333 @@
+//! Loading a measured scan, and holding it against the defaults that it is read with.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use ndarray::{Array2, Array3, ArrayD, ArrayView3, Axis, Zip};
+
+use super::beam::{BeamOptions, Centre, Size};
+use super::{Feedback, refuse};
+use crate::error::{Error, Result, ensure, fail};
+use crate::geometry::ParallelBeam;
+use crate::io;
+use crate::projector::{System, UserMatrix};
+use crate::tomography::{Measurement, consistency};
+
+/// Options that say what a scan's numbers mean.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Model")]
+pub struct ScanOptions {
+    /// Your own system matrix (.mtx or .npz); SCAN is then a vector, or a column for each frame
+    #[arg(long, value_name = "FILE")]
+    pub matrix: Option<PathBuf>,
+    /// Attenuation and efficiency of each bin: mean = factors · projection + background
+    #[arg(long, value_name = "FILE")]
+    pub factors: Option<PathBuf>,
+    /// Expected randoms and scatter in each bin
+    #[arg(long, value_name = "FILE")]
+    pub background: Option<PathBuf>,
+    /// SCAN is transmitted intensity: reconstruct -ln(SCAN / LEVEL)
+    #[arg(long, value_name = "LEVEL", allow_negative_numbers = true)]
+    pub open_beam: Option<f64>,
+    /// SCAN is counts or line integrals, although it looks like transmitted intensity
+    #[arg(long)]
+    pub emission: bool,
+}
+
+/// A scan in memory. Its arrays are `[view, slice, bin]`.
+pub(super) struct Scan {
+    pub system: System,
+    pub counts: Array3<f64>,
+    /// Like `background`, it has one slice if that serves for all.
+    pub factors: Option<Array3<f64>>,
+    pub background: Option<Array3<f64>>,
+    /// The shape of the image in files: without a slice axis unless the scan had one.
+    pub image_shape: Vec<usize>,
+}
+
+impl Scan {
+    pub fn measurement(&self) -> Measurement<'_> {
+        let [factors, background] = [&self.factors, &self.background]
+            .map(|array| array.as_ref().and_then(|array| array.broadcast(self.counts.dim())));
+        Measurement { counts: self.counts.view(), factors, background }
+    }
+
+    pub fn slices(&self) -> usize {
+        self.counts.dim().1
+    }
+
+    /// Reads an image of this scan, as `[slice, row, column]`. One slice serves for a whole stack.
+    pub fn read_image(&self, path: &Path) -> Result<Array3<f64>> {
+        let array = io::read_picture(path)?;
+        let ([rows, columns], slices) = (self.system.image_shape(), self.slices());
+        let sides =
+            |shape: &[usize]| shape.iter().copied().filter(|&side| side > 1).collect::<Vec<_>>();
+        let is_list =
+            matches!(self.system, System::Matrix(_)) && sides(array.shape()) == [rows * columns];
+        let fits = is_list
+            || [sides(&[slices, rows, columns]), sides(&[rows, columns])]
+                .contains(&sides(array.shape()));
+        ensure!(
+            fits,
+            Input,
+            "{}: its shape is {:?}, but the image's is {:?}",
+            path.display(),
+            array.shape(),
+            self.image_shape
+        );
+        require_not_negative(&array).map_err(|error| error.in_file(path))?;
+        let values = array.iter().copied().cycle().take(slices * rows * columns).collect();
+        Array3::from_shape_vec((slices, rows, columns), values).map_err(Error::input)
+    }
+}
+
+pub(super) fn require_not_negative(array: &ArrayD<f64>) -> Result<()> {
+    let lowest = array.fold(0.0, |lowest: f64, &value| lowest.min(value));
+    ensure!(lowest >= 0.0, Input, "it holds negative values, down to {lowest:e}");
+    Ok(())
+}
+
+impl ScanOptions {
+    pub(super) fn inputs(&self) -> impl Iterator<Item = &Path> {
+        [&self.matrix, &self.factors, &self.background].into_iter().flatten().map(PathBuf::as_path)
+    }
+
+    pub(super) fn given(&self) -> [(&'static str, bool); 5] {
+        [
+            ("--matrix", self.matrix.is_some()),
+            ("--factors", self.factors.is_some()),
+            ("--background", self.background.is_some()),
+            ("--open-beam", self.open_beam.is_some()),
+            ("--emission", self.emission),
+        ]
+    }
+
+    pub(super) fn load(
+        &self,
+        path: &Path,
+        geometry: &BeamOptions,
+        feedback: &dyn Feedback,
+    ) -> Result<Scan> {
+        ensure!(
+            !(self.emission && self.open_beam.is_some()),
+            Usage,
+            "--emission does not go with --open-beam"
+        );
+        if self.matrix.is_some() {
+            refuse(&geometry.given(), "--matrix")?;
+        }
+        let standardise = |array| match self.matrix {
+            Some(_) => as_frames(array),
+            None => geometry.layout.unwrap_or_default().standardise(array),
+        };
+        let array = io::read_array(path)?;
+        let has_slice_axis = array.ndim() == 3;
+        let counts = standardise(array)
+            .and_then(|counts| self.take_logarithm(counts))
+            .map_err(|error| error.in_file(path))?;
+        let companion = |path: &PathBuf| {
+            let array = io::read_array(path)?;
+            let shape = array.shape().to_vec();
+            let fitted =
+                require_not_negative(&array).and_then(|()| standardise(array)).and_then(|array| {
+                    let (views, slices, bins) = counts.dim();
+                    ensure!(
+                        [(views, slices, bins), (views, 1, bins)].contains(&array.dim()),
+                        Input,
+                        "its shape, {shape:?}, is not that of the scan or of one of its slices"
+                    );
+                    Ok(array)
+                });
+            fitted.map_err(|error| error.in_file(path))
+        };
+        let factors = self.factors.as_ref().map(companion).transpose()?;
+        let background = self.background.as_ref().map(companion).transpose()?;
+        if let Some((factors, path)) = factors.as_ref().zip(self.factors.as_ref()) {
+            ensure!(
+                factors.iter().any(|&factor| factor > 0.0),
+                Input,
+                "{}: every factor is 0, so nothing is measured",
+                path.display()
+            );
+        }
+
+        let (views, slices, _) = counts.dim();
+        let (system, mut image_shape) = match &self.matrix {
+            Some(matrix) => load_matrix(matrix, views, geometry.size)?,
+            None => {
+                ensure!(
+                    geometry.arc.is_some() || geometry.angles.is_some(),
+                    Usage,
+                    "{}: an array does not say what angles its views have: add --arc 180 (usual for PET and CT), --arc 360 (SPECT), or --angles FILE",
+                    path.display()
+                );
+                let angles = geometry.angles_deg(views)?;
+                let evidence = Evidence {
+                    counts: counts.view(),
+                    corrected: corrected(&counts, &factors, &background),
+                    feedback,
+                };
+                let beam = evidence
+                    .beam(geometry, angles, self.emission || self.open_beam.is_some())
+                    .map_err(|error| error.in_file(path))?;
+                let shape = vec![beam.grid.rows, beam.grid.columns];
+                (System::Parallel(beam), shape)
+            }
+        };
+        if has_slice_axis || slices > 1 {
+            image_shape.insert(0, slices);
+        }
+        Ok(Scan { system, counts, factors, background, image_shape })
+    }
+
+    fn take_logarithm(&self, intensities: Array3<f64>) -> Result<Array3<f64>> {
+        let Some(level) = self.open_beam else { return Ok(intensities) };
+        ensure!(level > 0.0 && level.is_finite(), Usage, "--open-beam must be positive");
+        ensure!(
+            intensities.iter().all(|&value| value > 0.0),
+            Input,
+            "--open-beam needs positive intensities, and some are not"
+        );
+        Ok(intensities.mapv_into(|value| level.ln() - value.ln()))
+    }
+}
+
+/// Counts for a user's matrix, as `[row, frame, 1]`.
+fn as_frames(array: ArrayD<f64>) -> Result<Array3<f64>> {
+    let shape = match *array.shape() {
+        [rows] | [1, rows] => [rows, 1, 1],
+        [rows, frames] => [rows, frames, 1],
+        _ => fail!(
+            Input,
+            "with --matrix it must be a vector, or a column for each frame, but its shape is {:?}",
+            array.shape()
+        ),
+    };
+    Ok(array.to_shape(shape).map_err(Error::input)?.into_owned())
+}
+
+fn load_matrix(path: &Path, rows: usize, size: Option<Size>) -> Result<(System, Vec<usize>)> {
+    let matrix = io::read_matrix(path, rows)?;
+    let (shape, file_shape) = match size {
+        Some(Size(shape)) => (shape, shape.to_vec()),
+        None => ([1, matrix.cols()], vec![matrix.cols()]),
+    };
+    let matrix = UserMatrix::new(matrix, shape).map_err(|error| error.in_file(path))?;
+    Ok((System::Matrix(Arc::new(matrix)), file_shape))
+}
+
+/// The sum of the slices as `[view, bin]`, freed of what is known to distort it.
+fn corrected(
+    counts: &Array3<f64>,
+    factors: &Option<Array3<f64>>,
+    background: &Option<Array3<f64>>,
+) -> Array2<f64> {
+    let mean = |array: &Array3<f64>| array.sum_axis(Axis(1)) / array.dim().1 as f64;
+    let mut sinogram = mean(counts);
+    if let Some(background) = background {
+        sinogram -= &mean(background);
+    }
+    if let Some(factors) = factors {
+        // A dead bin takes its neighbour's value, or a gap would look like a feature of the object.
+        Zip::from(sinogram.rows_mut()).and(mean(factors).rows()).for_each(|view, factors| {
+            let mut previous = 0.0;
+            for (value, &factor) in view.into_iter().zip(factors) {
+                previous = if factor > 0.0 { *value / factor } else { previous };
+                *value = previous;
+            }
+        });
+    }
+    sinogram
+}
+
+/// A sinogram, as a witness to its own geometry.
+struct Evidence<'a> {
+    counts: ArrayView3<'a, f64>,
+    corrected: Array2<f64>,
+    feedback: &'a dyn Feedback,
+}
+
+impl Evidence<'_> {
+    /// The geometry that the options give, unless the data contradict one that they left out.
+    fn beam(
+        &self,
+        options: &BeamOptions,
+        angles: Vec<f64>,
+        signal_is_stated: bool,
+    ) -> Result<ParallelBeam> {
+        let ((views, _, bins), sinogram) = (self.counts.dim(), self.corrected.view());
+        if let Some(path) = options.angles.as_ref().filter(|_| angles.len() != views) {
+            let hint = if self.counts.shape().contains(&angles.len()) {
+                "; another of its axes has that length, so check --layout"
+            } else {
+                ""
+            };
+            fail!(
+                Input,
+                "it has {views} views, but {} lists {} angles{hint}",
+                path.display(),
+                angles.len()
+            );
+        }
+        if !signal_is_stated && let Some(level) = consistency::open_beam_level(sinogram) {
+            fail!(
+                Input,
+                "it looks like transmitted intensity, with an open beam of {level:.4e}: add --open-beam LEVEL to take its logarithm, or --emission to use it as it is"
+            );
+        }
+        if options.layout.is_none() {
+            ensure!(
+                !consistency::looks_bins_first(sinogram),
+                Input,
+                "its first axis looks like bins, not views: add --layout bins-first, or --layout skimage for radon's output (--layout views-first overrules this)"
+            );
+            ensure!(
+                !consistency::looks_slices_first(self.counts),
+                Input,
+                "its first axis looks like slices, not views: add --layout slices-first (--layout views-first overrules this)"
+            );
+        }
+
+        let mut beam = options.beam(
+            angles,
+            bins,
+            options.grid(options.size.map_or([bins; 2], |size| size.0)),
+        )?;
+        match options.centre {
+            Some(Centre::Bin(_)) => {}
+            Some(Centre::Auto) => {
+                let Some(centre) = consistency::find_centre(sinogram, &beam.angles_deg) else {
+                    fail!(
+                        Input,
+                        "--centre auto cannot find the axis: the scan is too noisy, attenuated or truncated, or its angles are wrong; give --centre BIN"
+                    );
+                };
+                // No estimate is better than a tenth of a bin, and a whole or half bin keeps every symmetry.
+                let half_bin = (2.0 * centre).round() / 2.0;
+                beam.centre_bin = if (centre - half_bin).abs() < 0.05 {
+                    half_bin
+                } else {
+                    (100.0 * centre).round() / 100.0
+                };
+                self.feedback
+                    .remark(&format!("the axis of rotation is at bin {}", beam.centre_bin));
+            }
+            None => {
+                if let Some(centre) =
+                    consistency::contradicted_centre(sinogram, &beam.angles_deg, beam.centre_bin)
+                {
+                    fail!(
+                        Input,
+                        "with these angles its axis of rotation is near bin {centre:.1}, not at the detector's centre: add --centre auto, or --centre BIN (--centre {} overrules this)",
+                        beam.centre_bin
+                    );
+                }
+            }
+        }
+        let field = (2.0 * beam.reach_bins() / beam.grid.pixel_bins).floor();
+        if options.size.is_none() && field > bins as f64 * 1.02 + 1.0 {
+            self.feedback.remark(&format!("the scan sees a field {field} pixels wide, and the image has {bins}: if the object is wider than that, add --size {field}"));
+        }
+        Ok(beam)
+    }
+}

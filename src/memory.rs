@@ -1,0 +1,41 @@
+//! Refusing work that cannot fit, before anything is allocated for it.
+
+use crate::error::{Result, ensure};
+
+/// Below this, asking the operating system costs more than it could save.
+const ALWAYS_FITS: f64 = 64e6;
+
+/// Fails unless `bytes` more are free. Sizes are `f64` so that no product of them overflows.
+pub(crate) fn require(bytes: f64, what: &str) -> Result<()> {
+    if bytes < ALWAYS_FITS {
+        return Ok(());
+    }
+    let free = available();
+    ensure!(
+        bytes <= free,
+        Memory,
+        "{what} needs about {} of memory, and {} is free",
+        readable(bytes),
+        readable(free)
+    );
+    Ok(())
+}
+
+fn available() -> f64 {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    // A container's page cache counts as used but is given back on demand, so only `rss` is taken.
+    let container = system
+        .cgroup_limits()
+        .map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
+    system.available_memory().min(container) as f64
+}
+
+/// A size such as `1.5 GB`.
+pub(crate) fn readable(bytes: f64) -> String {
+    let units = [("PB", 1e15), ("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)];
+    match units.into_iter().find(|&(_, size)| bytes >= size) {
+        Some((unit, size)) => format!("{:.1} {unit}", bytes / size),
+        None => format!("{bytes} bytes"),
+    }
+}

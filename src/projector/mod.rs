@@ -1,0 +1,157 @@
+//! From a geometry to a linear operator: forward and back projection, for each subset of views.
+
+mod layout;
+mod matrix;
+mod packed;
+mod parallel;
+
+use std::sync::Arc;
+
+use ndarray::{Array3, ArrayView3};
+
+pub use layout::Layout;
+pub use matrix::UserMatrix;
+
+use crate::backend::Backend;
+use crate::error::{Result, ensure};
+use crate::geometry::ParallelBeam;
+use packed::PackedProjector;
+
+/// A system matrix P on a backend. Back projection is the exact transpose of forward projection.
+pub trait Projector<B: Backend>: Send + Sync {
+    /// Where it runs.
+    fn backend(&self) -> &B;
+
+    /// The arrangement of an image.
+    fn image_layout(&self) -> &Layout;
+
+    /// The arrangement of each subset's data. Its `lines` are the subset's views.
+    fn subsets(&self) -> &[Layout];
+
+    /// How many symmetries of the scan share each stored weight.
+    fn symmetries(&self) -> usize;
+
+    /// `data = P·image`, for one subset.
+    fn forward(&self, subset: usize, image: &B::Array, data: &mut B::Array) -> Result<()>;
+
+    /// `image = Pᵀ·data`, for one subset.
+    fn back(&self, subset: usize, data: &B::Array, image: &mut B::Array) -> Result<()>;
+}
+
+impl<B: Backend> dyn Projector<B> + '_ {
+    /// `[slice, row, column]`.
+    pub fn image_shape(&self) -> [usize; 3] {
+        let layout = self.image_layout();
+        [layout.slices, layout.lines.len(), layout.positions]
+    }
+
+    /// `[view, slice, bin]`.
+    pub fn data_shape(&self) -> [usize; 3] {
+        let subsets = self.subsets();
+        [
+            subsets.iter().map(|subset| subset.lines.len()).sum(),
+            subsets[0].slices,
+            subsets[0].positions,
+        ]
+    }
+
+    /// Projects an image that is on the host into every view.
+    pub fn project(&self, image: ArrayView3<f64>) -> Result<Array3<f64>> {
+        let (backend, shape) = (self.backend(), self.image_shape());
+        ensure!(image.shape() == shape, Input, "the image is {:?}, not {shape:?}", image.shape());
+        let image = backend.upload(self.image_layout().arrange_image(image, 1.0))?;
+        let mut sinogram = Array3::zeros(self.data_shape());
+        for (subset, layout) in self.subsets().iter().enumerate() {
+            let mut data = backend.zeros(layout.values())?;
+            self.forward(subset, &image, &mut data)?;
+            layout.restore(&backend.read(&data)?, 1.0, sinogram.view_mut());
+        }
+        Ok(sinogram)
+    }
+
+    /// The transpose of [`Self::project`].
+    pub fn back_project(&self, sinogram: ArrayView3<f64>) -> Result<Array3<f64>> {
+        let (backend, shape) = (self.backend(), self.data_shape());
+        ensure!(
+            sinogram.shape() == shape,
+            Input,
+            "the sinogram is {:?}, not {shape:?}",
+            sinogram.shape()
+        );
+        let mut sum = Array3::zeros(self.image_shape());
+        let mut image = backend.zeros(self.image_layout().values())?;
+        for (subset, layout) in self.subsets().iter().enumerate() {
+            let data = backend.upload(layout.arrange(|bin| sinogram[bin]))?;
+            self.back(subset, &data, &mut image)?;
+            sum += &self.image_layout().restore_image(&backend.read(&image)?, 1.0);
+        }
+        Ok(sum)
+    }
+}
+
+/// A scanner, before any backend is chosen.
+#[derive(Clone, Debug)]
+pub enum System {
+    /// Parallel rays, the same in every slice.
+    Parallel(ParallelBeam),
+    /// A user's own matrix. Each row is a view of one bin, and each frame a slice.
+    Matrix(Arc<UserMatrix>),
+}
+
+impl System {
+    /// `[row, column]` of one slice.
+    pub fn image_shape(&self) -> [usize; 2] {
+        match self {
+            Self::Parallel(beam) => [beam.grid.rows, beam.grid.columns],
+            Self::Matrix(matrix) => matrix.image_shape(),
+        }
+    }
+
+    /// `[view, bin]` of one slice.
+    pub fn data_shape(&self) -> [usize; 2] {
+        match self {
+            Self::Parallel(beam) => [beam.angles_deg.len(), beam.bins],
+            Self::Matrix(matrix) => [matrix.rows().rows(), 1],
+        }
+    }
+
+    /// About how many non-zeros one slice's matrix has, unfolded.
+    pub fn entries(&self) -> f64 {
+        match self {
+            Self::Parallel(beam) => parallel::entries(beam),
+            Self::Matrix(matrix) => matrix.rows().nnz() as f64,
+        }
+    }
+
+    /// The projector for a stack of `slices`. Each direction is packed when it is first used.
+    pub fn projector<B: Backend>(
+        &self,
+        backend: &B,
+        slices: usize,
+    ) -> Result<Box<dyn Projector<B>>> {
+        ensure!(slices > 0, Input, "the stack has no slices");
+        let subsets = vec![(0..self.data_shape()[0]).collect()];
+        let plan = match self {
+            Self::Parallel(beam) => parallel::plan(beam, &subsets, slices, size_of::<B::Real>())?,
+            Self::Matrix(matrix) => matrix::plan(matrix, &subsets, slices, size_of::<B::Real>())?,
+        };
+        let ([rows, columns], [_, bins]) = (self.image_shape(), self.data_shape());
+        let width = plan.width;
+        let layout = |lines, positions| Layout { lines, positions, slices, width };
+        let subsets = subsets.into_iter().map(|views| layout(views, bins)).collect();
+        Ok(Box::new(PackedProjector::new(
+            backend,
+            plan,
+            layout((0..rows).collect(), columns),
+            subsets,
+        )))
+    }
+
+    /// One slice's whole matrix: a row for each `[view, bin]`, a column for each `[row, column]`.
+    pub fn to_matrix(&self) -> Result<sprs::CsMatI<f64, u32, usize>> {
+        match self {
+            Self::Parallel(beam) => parallel::unfolded(beam),
+            Self::Matrix(matrix) => Ok(matrix.rows().clone()),
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! The projector of any system whose matrix is stored.
+
+use std::sync::OnceLock;
+
+use super::{Layout, Projector};
+use crate::backend::{Backend, Folding, MAX_LANES, RowBlocks};
+use crate::{Result, memory};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Direction {
+    Forward,
+    Back,
+}
+
+/// One subset's matrix, ready to be packed in either direction.
+pub(super) trait Source: Send + Sync {
+    fn rows(&self, direction: Direction) -> (Box<dyn RowBlocks + '_>, Option<Folding>);
+}
+
+/// How a system will be stored.
+pub(super) struct Plan {
+    /// Slices that are interleaved.
+    pub width: usize,
+    pub symmetries: usize,
+    pub subsets: Vec<Box<dyn Source>>,
+}
+
+/// The best width for `slices` when `copies` symmetries take lanes too, and the relative cost of
+/// one stored entry at that width.
+pub(super) fn best_width(slices: usize, copies: usize) -> (usize, f64) {
+    let widths = (0..).map(|power| 1 << power).take_while(|width| width * copies <= MAX_LANES);
+    // Fetching an entry costs about as much as applying it to 16 lanes.
+    let cost =
+        |width: usize| slices.div_ceil(width) as f64 * (1.0 + (width * copies) as f64 / 16.0);
+    widths
+        .map(|width| (width, cost(width)))
+        .min_by(|a, b| a.1.total_cmp(&b.1))
+        .expect("width 1 always fits")
+}
+
+/// Fails unless a matrix of so many entries can be packed in both directions, beside `other_bytes`.
+pub(super) fn require_memory(entries: f64, real_bytes: usize, other_bytes: f64) -> Result<()> {
+    // An index takes two bytes, and padding and row numbers a little more.
+    memory::require(2.0 * entries * (real_bytes as f64 + 3.0) + other_bytes, "the system matrix")
+}
+
+pub(super) struct PackedProjector<B: Backend> {
+    backend: B,
+    plan: Plan,
+    image: Layout,
+    subsets: Vec<Layout>,
+    packed: Vec<[OnceLock<B::Sparse>; 2]>,
+}
+
+impl<B: Backend> PackedProjector<B> {
+    pub fn new(backend: &B, plan: Plan, image: Layout, subsets: Vec<Layout>) -> Self {
+        let packed = subsets.iter().map(|_| Default::default()).collect();
+        Self { backend: backend.clone(), plan, image, subsets, packed }
+    }
+
+    fn matrix(&self, subset: usize, direction: Direction) -> Result<&B::Sparse> {
+        let slot = &self.packed[subset][direction as usize];
+        if let Some(matrix) = slot.get() {
+            return Ok(matrix);
+        }
+        // Packed outside the lock: it is parallel, and a waiting thread may take on a task that needs it.
+        let (rows, folding) = self.plan.subsets[subset].rows(direction);
+        let matrix = self.backend.pack(&*rows, folding, self.plan.width)?;
+        Ok(slot.get_or_init(|| matrix))
+    }
+}
+
+impl<B: Backend> Projector<B> for PackedProjector<B> {
+    fn backend(&self) -> &B {
+        &self.backend
+    }
+
+    fn image_layout(&self) -> &Layout {
+        &self.image
+    }
+
+    fn subsets(&self) -> &[Layout] {
+        &self.subsets
+    }
+
+    fn symmetries(&self) -> usize {
+        self.plan.symmetries
+    }
+
+    fn forward(&self, subset: usize, image: &B::Array, data: &mut B::Array) -> Result<()> {
+        self.backend.multiply(self.matrix(subset, Direction::Forward)?, image, data)
+    }
+
+    fn back(&self, subset: usize, data: &B::Array, image: &mut B::Array) -> Result<()> {
+        self.backend.multiply(self.matrix(subset, Direction::Back)?, data, image)
+    }
+}

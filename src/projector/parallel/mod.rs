@@ -1,0 +1,130 @@
+//! The parallel-beam system matrix, stored folded by whatever symmetry the scan has.
+
+mod folded;
+mod symmetry;
+mod wedge;
+mod weights;
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use sprs::CsMatI;
+
+use super::packed::{Plan, Source, best_width, require_memory};
+use crate::error::{Result, ensure};
+use crate::geometry::{Footprint, ParallelBeam};
+use crate::memory;
+use folded::Folded;
+use symmetry::{GROUPS, StoredViews, Symmetry, normalise};
+use wedge::{Wedge, covered_pixels, stored_share};
+use weights::View;
+
+/// What an entry costs to build and keep, in the units of [`best_width`].
+const STORAGE_COST: f64 = 1.0;
+
+/// About how many non-zeros one view has.
+fn entries_per_view(beam: &ParallelBeam) -> f64 {
+    let radius = beam.reach_bins() / beam.grid.pixel_bins;
+    let [rows, columns] =
+        [beam.grid.rows, beam.grid.columns].map(|side| (side as f64).min(2.0 * radius));
+    let pixels = (rows * columns).min(std::f64::consts::PI * radius * radius);
+    let mean_shadow = 4.0 / std::f64::consts::PI * beam.grid.pixel_bins;
+    pixels * (mean_shadow + f64::from(beam.footprint == Footprint::Strip))
+}
+
+pub(super) fn entries(beam: &ParallelBeam) -> f64 {
+    entries_per_view(beam) * beam.angles_deg.len() as f64
+}
+
+/// One way to fold a scan.
+struct Candidate {
+    group: &'static [Symmetry],
+    stored: Vec<StoredViews>,
+    entries: f64,
+    width: usize,
+    cost: f64,
+}
+
+impl Candidate {
+    fn new(
+        beam: &ParallelBeam,
+        subsets: &[Vec<usize>],
+        slices: usize,
+        group: &'static [Symmetry],
+    ) -> Self {
+        let stored: Vec<_> =
+            subsets.iter().map(|views| StoredViews::new(beam, views, group)).collect();
+        let views: usize = stored.iter().map(|stored| stored.angles_deg.len()).sum();
+        let entries = entries_per_view(beam) * stored_share(beam, group) * views as f64;
+        let (width, entry_cost) = best_width(slices, group.len());
+        Self { group, stored, entries, width, cost: entries * (entry_cost + STORAGE_COST) }
+    }
+}
+
+/// Folds by the cheapest group. Any group is correct: one that the scan lacks only stores views
+/// that it does not measure, so a scan that is nearly symmetric keeps most of the gain.
+pub(super) fn plan(
+    beam: &ParallelBeam,
+    subsets: &[Vec<usize>],
+    slices: usize,
+    real_bytes: usize,
+) -> Result<Plan> {
+    beam.validate()?;
+    let [x, y] = beam.grid.position(0);
+    let keeps_grid = |group: &&[Symmetry]| {
+        (x - y) % 2 == 0 || !group.iter().any(|symmetry| symmetry.swaps_axes())
+    };
+    let candidates = GROUPS
+        .into_iter()
+        .filter(keeps_grid)
+        .map(|group| Candidate::new(beam, subsets, slices, group));
+    let best =
+        candidates.min_by(|a, b| a.cost.total_cmp(&b.cost)).expect("the trivial group always fits");
+
+    let table_len = 3 * beam.angles_deg.len() * beam.bins * best.group.len()
+        + 6 * beam.grid.rows * beam.grid.columns;
+    require_memory(best.entries, real_bytes, (table_len * size_of::<u32>()) as f64)?;
+
+    let wedge = Arc::new(Wedge::new(beam, best.group));
+    ensure!(
+        !wedge.positions.is_empty(),
+        Usage,
+        "no pixel's centre is within the detector's reach: lower --pixel-size"
+    );
+    let fold =
+        |stored| Box::new(Folded::new(beam, stored, best.group, wedge.clone())) as Box<dyn Source>;
+    let stored_views: usize = best.stored.iter().map(|stored| stored.angles_deg.len()).sum();
+    let gain = (best.group.len() * beam.angles_deg.len()) as f64 / stored_views as f64;
+    Ok(Plan {
+        width: best.width,
+        symmetries: gain.round() as usize,
+        subsets: best.stored.par_iter().map(fold).collect(),
+    })
+}
+
+/// The whole matrix, built without any symmetry.
+pub(super) fn unfolded(beam: &ParallelBeam) -> Result<CsMatI<f64, u32, usize>> {
+    beam.validate()?;
+    let pixel_count = beam.grid.rows * beam.grid.columns;
+    memory::require(entries(beam) * 16.0 + pixel_count as f64 * 16.0, "the unfolded matrix")?;
+    let pixels: Vec<_> =
+        covered_pixels(beam).map(|pixel| (pixel as u32, beam.grid.position(pixel))).collect();
+    let rays_of = |&angle: &f64| {
+        let view = View::new(beam, normalise(angle));
+        let mut rays = vec![Vec::new(); beam.bins];
+        for &(pixel, position) in &pixels {
+            view.each_weight(position, &(0..beam.bins as i32), |bin, weight| {
+                rays[bin as usize].push((pixel, weight))
+            });
+        }
+        rays
+    };
+    let (mut starts, mut entries) = (vec![0], (Vec::new(), Vec::new()));
+    for angles in beam.angles_deg.chunks(4 * rayon::current_num_threads()) {
+        for ray in angles.par_iter().flat_map_iter(rays_of).collect::<Vec<_>>() {
+            entries.extend(ray);
+            starts.push(entries.0.len());
+        }
+    }
+    Ok(CsMatI::new((starts.len() - 1, pixel_count), starts, entries.0, entries.1))
+}

@@ -1,0 +1,160 @@
+//! The Rust twins of ML-EM's shaders.
+
+use std::ops::Range;
+
+use fearless_simd::Simd;
+
+use super::bins::{Terms, bin_shader};
+use crate::backend::{Kernel, Real, Totals, Word, sum_terms};
+
+/// The value below which a pixel is set to zero, because subnormal arithmetic is slow. It is in
+/// the model's unit, so it scales with the data.
+pub(crate) fn vanishing<T: Real>() -> f64 {
+    T::min_positive_value().wide() * 2f64.powi(32)
+}
+
+/// `ratio = factor · counts / mean`.
+pub(crate) struct Ratio(pub Terms);
+
+impl Kernel<4, 1> for Ratio {
+    const NAME: &'static str = "ratio";
+    const WGSL: &'static str = bin_shader!("ratio");
+
+    fn uniforms(&self) -> Vec<Word> {
+        self.0.uniforms()
+    }
+
+    #[inline(always)]
+    fn cpu<T: Real, S: Simd>(
+        &self,
+        _: S,
+        items: Range<usize>,
+        data: [&[T]; 4],
+        [ratios]: [&mut [T]; 1],
+        _: &mut [f64],
+    ) {
+        let bins = self.0.bins(data, items);
+        for (i, ratio) in ratios[..bins.counts.len()].iter_mut().enumerate() {
+            *ratio = (bins.factor(i) * bins.counts[i]).over(bins.mean(i));
+        }
+    }
+}
+
+/// `image ← image · back / sensitivity`. A pixel that is not seen is left as it is.
+pub(crate) struct Update;
+
+impl Kernel<2, 1> for Update {
+    const NAME: &'static str = "update";
+    const WGSL: &'static str = include_str!("../../shaders/update.wgsl");
+
+    fn uniforms(&self) -> Vec<Word> {
+        vec![vanishing::<f32>().into()]
+    }
+
+    #[inline(always)]
+    fn cpu<T: Real, S: Simd>(
+        &self,
+        _: S,
+        items: Range<usize>,
+        [back, sensitivity]: [&[T]; 2],
+        [image]: [&mut [T]; 1],
+        _: &mut [f64],
+    ) {
+        let vanishing = T::of(vanishing::<T>());
+        for ((pixel, &back), &sensitivity) in
+            image.iter_mut().zip(&back[items.clone()]).zip(&sensitivity[items])
+        {
+            let next = *pixel * (back / sensitivity);
+            let next = if next < vanishing { T::zero() } else { next };
+            *pixel = if sensitivity > T::zero() { next } else { *pixel };
+        }
+    }
+}
+
+/// Sums over the bins, in this order:
+///
+/// 0. half the deviance, `Y ln(Y/ŷ) − Y + ŷ`, where `ŷ > 0`;
+/// 1. the counts that the background accounts for, `Y·b/ŷ`;
+/// 2. the counts where `ŷ = 0`;
+/// 3. `Y ln Y − Y` where `ŷ = 0`.
+pub(crate) struct Misfit(pub Terms);
+
+impl Misfit {
+    pub const SUMS: usize = 4;
+}
+
+impl Kernel<4, 0> for Misfit {
+    const NAME: &'static str = "misfit";
+    const WGSL: &'static str = bin_shader!("misfit");
+
+    fn uniforms(&self) -> Vec<Word> {
+        self.0.uniforms()
+    }
+
+    fn totals(&self) -> Totals {
+        Totals::sums(Self::SUMS)
+    }
+
+    #[inline(always)]
+    fn cpu<T: Real, S: Simd>(
+        &self,
+        _: S,
+        items: Range<usize>,
+        data: [&[T]; 4],
+        _: [&mut [T]; 0],
+        totals: &mut [f64],
+    ) {
+        let (bins, zero, one) = (self.0.bins(data, items), T::zero(), T::one());
+        totals.copy_from_slice(&sum_terms(
+            bins.counts.len(),
+            #[inline(always)]
+            |i| {
+                let (counts, mean) = (bins.counts[i], bins.mean(i));
+                let explained = mean > zero;
+                let divisor = if explained { mean } else { one };
+                let divergence = T::divergence(counts, divisor);
+                let from_background = counts * bins.additive(i) / divisor;
+                if explained {
+                    [divergence, from_background, zero, zero]
+                } else {
+                    [zero, zero, counts, divergence - one]
+                }
+            },
+        ));
+    }
+}
+
+/// `total ← keep · total + gain · term`.
+pub(crate) struct Combine {
+    pub keep: f64,
+    pub gain: f64,
+}
+
+impl Combine {
+    pub const ADD: Self = Self { keep: 1.0, gain: 1.0 };
+}
+
+impl Kernel<1, 1> for Combine {
+    const NAME: &'static str = "combine";
+    const WGSL: &'static str = include_str!("../../shaders/combine.wgsl");
+
+    fn uniforms(&self) -> Vec<Word> {
+        vec![self.keep.into(), self.gain.into()]
+    }
+
+    #[inline(always)]
+    fn cpu<T: Real, S: Simd>(
+        &self,
+        _: S,
+        items: Range<usize>,
+        [terms]: [&[T]; 1],
+        [totals]: [&mut [T]; 1],
+        _: &mut [f64],
+    ) {
+        let (keep, gain) = (T::of(self.keep), T::of(self.gain));
+        totals
+            .iter_mut()
+            .zip(&terms[items])
+            .for_each(|(total, &term)| *total = keep * *total + gain * term);
+    }
+}

@@ -1,0 +1,69 @@
+//! ML-EM as an [`Algorithm`].
+
+use std::ops::RangeInclusive;
+
+use ndarray::{Array3, ArrayView3};
+
+use super::estimate::{Estimate, Fit};
+use super::kernels::Update;
+use super::model::Model;
+use crate::backend::{Backend, Real};
+use crate::em::Algorithm;
+use crate::error::{Result, ensure};
+
+/// An image being improved by Shepp and Vardi's update, `θ ← θ · Pᵀ(f·Y/ŷ) / Pᵀf`, where Y are the
+/// counts, f the factors and ŷ the mean that θ gives.
+pub struct Reconstruction<'a, B: Backend> {
+    pub(crate) estimate: Estimate<'a, B>,
+}
+
+impl<'a, B: Backend> Reconstruction<'a, B> {
+    /// Begins from `start` (`[slice, row, column]`), or else from a flat image.
+    pub fn new(model: &'a Model<'a, B>, start: Option<ArrayView3<f64>>) -> Result<Self> {
+        let flat = model.flat_image()?;
+        let image = start.map_or(Ok(flat), |start| model.upload_image(start))?;
+        let estimate = Estimate::new(model, image)?;
+        model.backend().wait()?;
+        Ok(Self { estimate })
+    }
+
+    /// The present image, as `[slice, row, column]`.
+    pub fn image(&self) -> Result<Array3<f64>> {
+        let image = self.estimate.model.read_image(&self.estimate.image)?;
+        ensure!(
+            image.iter().all(|value| value.is_finite()),
+            Input,
+            "the image overflowed {}: rescale the weights, factors or start, or use --precision f64",
+            B::Real::NAME
+        );
+        Ok(image)
+    }
+
+    /// How well the present image explains the counts.
+    pub fn fit(&mut self) -> Result<Fit> {
+        self.estimate.fit()
+    }
+}
+
+impl<B: Backend> Algorithm for Reconstruction<'_, B> {
+    fn step(&mut self) -> Result<()> {
+        let (model, estimate) = (self.estimate.model, &mut self.estimate);
+        estimate.expect()?;
+        model.backend().launch(
+            &Update,
+            model.pixels(),
+            [&estimate.back, &model.sensitivity],
+            [&mut estimate.image],
+        )?;
+        estimate.image_changed();
+        Ok(())
+    }
+
+    fn settle(&mut self) -> Result<()> {
+        self.estimate.model.backend().wait()
+    }
+
+    fn batch(&self) -> RangeInclusive<usize> {
+        if B::QUEUES { 1..=128 } else { 1..=1 }
+    }
+}
