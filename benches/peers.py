@@ -5,7 +5,7 @@
     python benches/peers.py [WORKLOAD ...]
 
 Each contender runs in a process of its own, in turn, for several rounds, and keeps its best round.
-Linux only, for the peak memory.
+It needs Linux, and GNU time for the peak memory.
 """
 
 import argparse
@@ -122,15 +122,10 @@ def store_peer_matrices() -> None:
 def measure(command: list[str], folder: Path, threads: int) -> dict[str, float]:
     """Runs a contender, and adds its peak memory to the figures that it prints."""
     settings = {"OMP_PROC_BIND": "true", "MKL_NUM_THREADS": str(threads)}
-    with subprocess.Popen(
-        command, cwd=folder, stdout=subprocess.PIPE, env=os.environ | settings
-    ) as child:
-        assert child.stdout
-        output = child.stdout.read()
-        _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise RuntimeError(f"{command} failed")
-    return {**json.loads(output or "{}"), "megabytes": usage.ru_maxrss * 1024 / 1e6}
+    timed = ["time", "--format=%M", "--output=peak", *command]
+    output = subprocess.check_output(timed, cwd=folder, env=os.environ | settings)
+    megabytes = int((folder / "peak").read_text()) * 1024 / 1e6
+    return {**json.loads(output or "{}"), "megabytes": megabytes}
 
 
 def compare(name: str, recon: Recon, options: argparse.Namespace) -> None:

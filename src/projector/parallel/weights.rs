@@ -50,7 +50,8 @@ impl View {
     pub fn bins(&self, position: [i32; 2]) -> (i32, i32) {
         let reach = match self.footprint {
             Footprint::Strip => self.half_base + 0.5 - SLIVER,
-            Footprint::Line => self.half_base + SLIVER,
+            // Enough to outlast the rounding below, so that a ray along an edge is found.
+            Footprint::Line => self.half_base + 1e-9,
         };
         // Truncation is `floor` for positive numbers, and needs no call on any processor.
         let floor = |bin: f64| (bin + 131_072.0) as i32 - 131_072;
@@ -94,7 +95,7 @@ impl View {
             // A ray along an edge is shared by the pixels on either side.
             0.5 * self.height
         } else {
-            self.height
+            self.height * f64::from(inside > 0.0)
         }
     }
 

@@ -15,7 +15,7 @@ pub fn find_centre(sinogram: ArrayView2<f64>, angles_deg: &[f64]) -> Option<f64>
     let mirrored = || {
         Mirror::new(sinogram, angles_deg).and_then(|mirror| mirror.best()).map(|(centre, _)| centre)
     };
-    within(1.0).or_else(mirrored).or(within(3.0))
+    within(1.0).or_else(mirrored).or(within(1.5))
 }
 
 /// The bin that the axis falls on, if the data show beyond doubt that it is not `assumed`.
@@ -114,7 +114,7 @@ impl Mirror {
             let nearest = order[next.saturating_sub(1)..order.len().min(next + 1)]
                 .iter()
                 .min_by(|a, b| miss(a).total_cmp(&miss(b)))?;
-            (miss(&nearest) <= slack).then(|| [view, nearest.1])
+            (miss(&nearest) <= slack).then_some([view, nearest.1])
         };
         let found: Vec<_> = order.iter().filter_map(opposite).collect();
         let chosen = found.iter().step_by(found.len().div_ceil(Self::PAIRS).max(1));
@@ -157,7 +157,7 @@ impl Mirror {
             scores.windows(3).enumerate().min_by(|a, b| a.1[1].total_cmp(&b.1[1]))?;
         let &[before, best, after] = around else { return None };
         let vertex = 0.5 * (before - after) / (before - 2.0 * best + after);
-        let limit = if self.pairs.len() >= 8 { 0.3 } else { 0.02 };
+        let limit = if self.pairs.len() >= 8 { 0.3 } else { 0.005 };
         (best < limit && vertex.abs() <= 0.5)
             .then_some((0.5 * ((margin + index + 1) as f64 + vertex), best))
     }

@@ -25,9 +25,11 @@ pub fn looks_bins_first(sinogram: ArrayView2<f64>) -> bool {
     let ends = mean(views.slice(s![..end])).max(mean(views.slice(s![-end..])));
     // With a handful of counts, any pattern can be chance.
     let filled = sinogram.iter().filter(|&&value| value > 0.0).count();
-    filled >= 200
-        && ends < 0.4 * peak
-        && variation(bin_bands.view()) < variation(view_bands.view()) / 4.0
+    let (across_views, across_bins) = (variation(view_bands.view()), variation(bin_bands.view()));
+    // Attenuation dims some views of a truncated scan too, but it neither empties them nor leaves
+    // the detector evenly lit.
+    let is_empty_at_ends = ends < 0.03 * peak && across_bins < across_views / 4.0;
+    filled >= 200 && (is_empty_at_ends || (ends < 0.4 * peak && across_bins < across_views / 25.0))
 }
 
 /// Whether a `[view, slice, bin]` stack is really `[slice, view, bin]`: along its slices the total

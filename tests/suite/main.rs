@@ -1,0 +1,10 @@
+//! Tests of the library and the command. They are one program, so they link once.
+
+mod backends;
+mod bad_input;
+mod command;
+mod consistency;
+mod formats;
+mod ml_em;
+mod parallel_beam;
+mod support;
