@@ -1,6 +1,6 @@
 // The Shepp-Vardi M-step: each pixel times its back-projected ratio, over its sensitivity.
 
-struct Params { items: u32, vanishing: f32 }
+struct Params { items: u32 }
 
 @group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(1) var<storage, read> back: array<f32>;
@@ -10,6 +10,6 @@ struct Params { items: u32, vanishing: f32 }
 fn item(i: u32) {
     if sensitivity[i] > 0.0 {
         let next = image[i] * (back[i] / sensitivity[i]);
-        image[i] = select(next, 0.0, next < params.vanishing);
+        image[i] = select(next, 0.0, next < VANISHING);
     }
 }

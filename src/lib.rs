@@ -33,6 +33,7 @@ pub mod geometry;
 pub mod io;
 pub mod jobs;
 mod memory;
+pub mod monitor;
 pub mod phantom;
 pub mod projector;
 mod report;

@@ -1,6 +1,8 @@
 // Functions that every kernel may use. Their Rust twins are methods of `Real`.
 
 const SMALLEST_NORMAL = 1.17549435e-38f;
+// A pixel below this is set to zero.
+const VANISHING = SMALLEST_NORMAL * 4294967296.0;
 
 // `value / divisor`, or 0 where the divisor is not positive: an empty bin or an unseen pixel.
 fn over(value: f32, divisor: f32) -> f32 {
@@ -29,4 +31,9 @@ fn divergence(y: f32, m: f32) -> f32 {
         return (y - m) * s + 2.0 * y * atanh_excess(s);
     }
     return y * log_positive(max(y / m, SMALLEST_NORMAL)) - y + m;
+}
+
+// ln(a / b), or 0 unless both are positive.
+fn log_ratio(a: f32, b: f32) -> f32 {
+    return select(0.0, log_positive(max(a / b, SMALLEST_NORMAL)), a > 0.0 && b > 0.0);
 }

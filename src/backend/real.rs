@@ -13,6 +13,10 @@ pub trait Real: num_traits::Float + SimdFloatElement + bytemuck::Pod + Send + Sy
     const NAME: &'static str;
     /// Terms of the series in [`Self::atanh_excess`] that reach this type's precision.
     const SERIES_TERMS: usize;
+    /// The distance from 1 to the next number.
+    const ROUND_OFF: f64;
+    /// The value below which a pixel is set to zero, because subnormal arithmetic is slow.
+    const VANISHING: f64;
 
     /// The nearest value of this type.
     fn of(value: f64) -> Self;
@@ -60,6 +64,13 @@ pub trait Real: num_traits::Float + SimdFloatElement + bytemuck::Pod + Send + Sy
         Self::of(2.0) * (s + s.atanh_excess()) + exponent * Self::of(std::f64::consts::LN_2)
     }
 
+    /// `ln(a/b)`, or 0 unless both are positive.
+    #[inline(always)]
+    fn log_ratio(a: Self, b: Self) -> Self {
+        let log = (a / b).at_least(Self::min_positive_value()).log_positive();
+        if (a > Self::zero()) & (b > Self::zero()) { log } else { Self::zero() }
+    }
+
     /// `y·ln(y/mean) − y + mean` for `mean > 0`, with no cancellation where the two are close.
     #[inline(always)]
     fn divergence(y: Self, mean: Self) -> Self {
@@ -77,6 +88,8 @@ macro_rules! real {
             type Vector256<S: Simd> = $vector256<S>;
             const NAME: &'static str = stringify!($real);
             const SERIES_TERMS: usize = $terms;
+            const ROUND_OFF: f64 = $real::EPSILON as f64;
+            const VANISHING: f64 = $real::MIN_POSITIVE as f64 * (1u64 << 32) as f64;
 
             #[inline(always)]
             fn of(value: f64) -> Self {

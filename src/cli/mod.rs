@@ -9,7 +9,7 @@ use std::io::Write;
 use clap::Parser;
 
 use crate::backend::Adapter;
-use crate::jobs::{bench, reconstruct, simulate};
+use crate::jobs::{bench, reconstruct, simulate, verify};
 use crate::{Error, Result};
 use summary::Summary;
 use terminal::Terminal;
@@ -35,6 +35,8 @@ struct Arguments {
 enum Command {
     /// Write the sinogram of a phantom
     Simulate(Box<simulate::Options>),
+    /// Check the convergence theorems on the update that really runs
+    Verify(Box<verify::Options>),
     /// Time the GPU against the CPU
     Bench(bench::Options),
     /// List the GPUs
@@ -61,7 +63,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let result = run(&arguments, &terminal);
     terminal.clear();
     match result {
-        Ok(()) => 0,
+        Ok(succeeded) => u8::from(!succeeded),
         Err(error) => {
             terminal.say("error", &error.to_string());
             if matches!(error, Error::Usage(_)) { 2 } else { 1 }
@@ -69,11 +71,12 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     }
 }
 
-fn run(arguments: &Arguments, terminal: &Terminal) -> Result<()> {
+fn run(arguments: &Arguments, terminal: &Terminal) -> Result<bool> {
     let output = Printer { json: arguments.json, terminal };
     match &arguments.command {
         None => output.print(&reconstruct::run(&arguments.reconstruct, terminal)?.facts),
         Some(Command::Simulate(options)) => output.print(&simulate::run(options)?),
+        Some(Command::Verify(options)) => output.print(&verify::run(options, terminal)?),
         Some(Command::Bench(options)) => output.print(&bench::run(options, terminal)?),
         Some(Command::Devices) => output.print(&Devices {
             cpu: crate::backend::Cpu::<f32>::new().instruction_set(),
@@ -88,7 +91,7 @@ struct Printer<'a> {
 }
 
 impl Printer<'_> {
-    fn print(&self, facts: &(impl Summary + serde::Serialize)) -> Result<()> {
+    fn print(&self, facts: &(impl Summary + serde::Serialize)) -> Result<bool> {
         self.terminal.clear();
         let lines = if self.json {
             vec![serde_json::to_string(facts).map_err(Error::input)?]
@@ -100,7 +103,7 @@ impl Printer<'_> {
             Err(cause) if cause.kind() != std::io::ErrorKind::BrokenPipe => {
                 Err(Error::File(format!("standard output: {cause}")))
             }
-            _ => Ok(()),
+            _ => Ok(facts.succeeded()),
         }
     }
 }

@@ -3,25 +3,18 @@
 use std::path::PathBuf;
 
 use super::Devices;
-use crate::em::Stop;
-use crate::jobs::{bench, reconstruct, simulate};
+use crate::jobs::describe::{self, Rows, row};
+use crate::jobs::{bench, reconstruct, simulate, verify};
 use crate::memory::readable;
-use crate::report::{duration, percent};
+use crate::report::duration;
 
 pub(super) trait Summary {
     fn lines(&self) -> Vec<String>;
-}
 
-fn line(label: &str, text: impl std::fmt::Display) -> String {
-    format!("{label:<16}{text}")
-}
-
-fn shape(sides: &[usize]) -> String {
-    sides.iter().map(usize::to_string).collect::<Vec<_>>().join(" × ")
-}
-
-fn saved(paths: &[PathBuf]) -> impl Iterator<Item = String> {
-    paths.iter().map(|path| line("saved", path.display()))
+    /// Whether the exit status is 0.
+    fn succeeded(&self) -> bool {
+        true
+    }
 }
 
 /// Pads cells into columns.
@@ -39,46 +32,34 @@ fn table(rows: &[Vec<String>]) -> Vec<String> {
         .collect()
 }
 
-fn stop_reason(stop: Stop) -> &'static str {
-    match stop {
-        Stop::Iterations => "stopped at the iteration limit",
-        Stop::Tolerance => "stopped within the tolerance",
-        Stop::Interrupted => "interrupted by Ctrl-C",
-    }
+/// Rows of a label and its text, followed by the files that were written.
+fn labelled(mut rows: Rows, outputs: &[PathBuf]) -> Vec<String> {
+    rows.extend(outputs.iter().map(|path| row("saved", path.display())));
+    table(&rows)
 }
 
 impl Summary for reconstruct::Facts {
     fn lines(&self) -> Vec<String> {
-        let mut lines = vec![
-            line("image", format!("{}, from {:.4e} counts", shape(&self.shape), self.counts)),
-            line("computed on", &self.compute.device),
-            line("iterations", format!("{}, {}", self.iterations, stop_reason(self.stop))),
-            line(
-                "time",
-                format!(
-                    "{} to set up, then {} an iteration",
-                    duration(self.setup_seconds),
-                    duration(self.seconds_per_iteration)
-                ),
-            ),
-            line(
-                "log-likelihood",
-                format!("{:.7e} (deviance {:.4e})", self.log_likelihood, self.deviance),
-            ),
-        ];
-        lines.extend(self.error.map(|error| {
-            line("error", format!("{} of the phantom (relative L2)", percent(error)))
-        }));
-        lines.extend(saved(&self.outputs));
-        lines
+        labelled(describe::reconstruction(self), &self.outputs)
+    }
+}
+
+impl Summary for verify::Facts {
+    fn lines(&self) -> Vec<String> {
+        let checks = table(&describe::claims(&self.checks));
+        [checks, vec![String::new()], labelled(describe::verification(self), &self.outputs)]
+            .concat()
+    }
+
+    fn succeeded(&self) -> bool {
+        self.passed
     }
 }
 
 impl Summary for simulate::Facts {
     fn lines(&self) -> Vec<String> {
-        let sinogram =
-            line("sinogram", format!("{}, with {:.4e} counts", shape(&self.shape), self.counts));
-        [sinogram].into_iter().chain(saved(&self.outputs)).collect()
+        let sinogram = format!("{}, with {:.4e} counts", describe::shape(&self.shape), self.counts);
+        labelled(vec![row("sinogram", sinogram)], &self.outputs)
     }
 }
 

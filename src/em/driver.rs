@@ -91,3 +91,8 @@ pub fn run<A: Algorithm + ?Sized>(
         seconds: started.elapsed().as_secs_f64(),
     })
 }
+
+/// Picks a few iterates to show: every one at first, then about two for each doubling.
+pub fn is_milestone(iteration: usize) -> bool {
+    iteration >> iteration.trailing_zeros().min(63) <= 3
+}

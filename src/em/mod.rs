@@ -1,5 +1,6 @@
 //! What every algorithm is: a step, one driver that loops and stops, and observers.
 
+pub mod dense;
 mod driver;
 
-pub use driver::{Algorithm, Observer, Outcome, Stop, run};
+pub use driver::{Algorithm, Observer, Outcome, Stop, is_milestone, run};

@@ -1,5 +1,6 @@
 //! Files to plain values and back, a module for each format.
 
+mod history;
 mod matrix_market;
 mod npy;
 mod npz;
@@ -17,6 +18,7 @@ use std::path::Path;
 use ndarray::{ArrayD, ArrayViewD, Dimension};
 use sprs::CsMatI;
 
+pub use history::{HISTORY_FORMATS, write_history};
 pub use output::{Output, Outputs};
 pub(crate) use picture::{decode_picture, write_png};
 

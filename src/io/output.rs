@@ -10,9 +10,10 @@ use super::extension;
 use crate::error::{Error, Result, ensure};
 
 /// Hands out the outputs of one job.
+#[derive(Clone)]
 pub struct Outputs {
     inputs: Vec<PathBuf>,
-    claimed: Vec<PathBuf>,
+    claimed: Vec<Output>,
 }
 
 /// A path that was found to be safe to write.
@@ -48,10 +49,28 @@ impl Outputs {
         };
         let is_free = |path: &PathBuf| {
             path.symlink_metadata().is_err()
-                && !resolve(path).is_ok_and(|path| self.claimed.contains(&path))
+                && !resolve(path).is_ok_and(|path| self.is_claimed(&path))
         };
         let path = (1u64..).map(name).find(is_free).expect("some number is free");
         self.claim(&path, &[format])
+    }
+
+    /// As [`Self::claim`], for an option that may not have been given.
+    pub fn claim_if_named(
+        &mut self,
+        path: &Option<PathBuf>,
+        formats: &[&str],
+    ) -> Result<Option<Output>> {
+        path.as_ref().map(|path| self.claim(path, formats)).transpose()
+    }
+
+    /// Every path that has been claimed, as the user gave it.
+    pub fn paths(&self) -> Vec<PathBuf> {
+        self.claimed.iter().map(|output| output.path.clone()).collect()
+    }
+
+    fn is_claimed(&self, target: &Path) -> bool {
+        self.claimed.iter().any(|output| output.target == target)
     }
 
     fn check(&mut self, path: &Path, formats: &[&str]) -> Result<Output> {
@@ -72,9 +91,9 @@ impl Outputs {
             ensure!(!metadata.permissions().readonly(), File, "cannot be written: it is read-only");
         }
         let output = Output { path: path.to_owned(), target: resolve(path).map_err(unwritable)? };
-        ensure!(!self.claimed.contains(&output.target), Usage, "it is named for two outputs");
+        ensure!(!self.is_claimed(&output.target), Usage, "it is named for two outputs");
         output.draft().map_err(unwritable)?;
-        self.claimed.push(output.target.clone());
+        self.claimed.push(output.clone());
         Ok(output)
     }
 }

@@ -10,7 +10,8 @@ use crate::geometry::{Footprint, Grid, MAX_VIEWS, ParallelBeam, even_angles_deg}
 use crate::io;
 
 /// The order of a sinogram file's axes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum AxisOrder {
     /// (view, bin) or (view, slice, bin), as in ASTRA and TomoPy
     #[default]
@@ -55,11 +56,13 @@ impl AxisOrder {
 }
 
 /// Where the axis of rotation falls on the detector.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Centre {
     /// Find it in the data.
     Auto,
     /// On this bin, counting from 0.
+    #[serde(untagged)]
     Bin(f64),
 }
 
@@ -75,7 +78,7 @@ impl FromStr for Centre {
 }
 
 /// The `[rows, columns]` of an image.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Size(pub [usize; 2]);
 
 impl FromStr for Size {
@@ -91,7 +94,7 @@ impl FromStr for Size {
 }
 
 /// Options that give a parallel-beam geometry.
-#[derive(Clone, Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args, serde::Serialize)]
 #[command(next_help_heading = "Geometry")]
 pub struct BeamOptions {
     /// The views are evenly spread over this arc; a negative arc turns the other way

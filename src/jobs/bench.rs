@@ -7,7 +7,7 @@ use ndarray::Array3;
 use super::engine::{self, Engine};
 use super::simulate::load_phantom;
 use super::solve::{Problem, Solution};
-use super::{Feedback, Silent, Size};
+use super::{Feedback, Size};
 use crate::backend::{Adapter, Cpu, Gpu, GpuOptions};
 use crate::error::{Error, Result, ensure};
 use crate::geometry::{ParallelBeam, even_angles_deg};
@@ -143,13 +143,7 @@ fn time(
     let mut counts = system.projector(&Cpu::<f32>::new(), slices)?.project(truth.view())?;
     phantom::draw_counts(&mut counts, 0);
 
-    let problem = Problem {
-        system: &system,
-        measurement: Measurement::of(counts.view()),
-        start: None,
-        iterations,
-        feedback: &Silent,
-    };
+    let problem = Problem::new(&system, Measurement::of(counts.view()), iterations);
     let seconds = |solution: &Solution| solution.outcome.seconds / iterations as f64;
     let on_cpu = Engine::Single(Cpu::new()).run(&problem)?;
     let mut gpu = Vec::new();

@@ -22,7 +22,7 @@ pub enum BackendChoice {
 }
 
 /// Options that say where to compute.
-#[derive(Clone, Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args, serde::Serialize)]
 #[command(next_help_heading = "Where to run")]
 pub struct ComputeOptions {
     /// Where to compute

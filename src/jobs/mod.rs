@@ -2,18 +2,24 @@
 
 mod beam;
 pub mod bench;
+pub(crate) mod describe;
 mod engine;
 pub mod reconstruct;
+mod record;
 mod scan;
 pub mod simulate;
 mod slabs;
 mod solve;
+pub mod verify;
+mod watch;
 
 use std::ops::ControlFlow;
 
 pub use beam::{AxisOrder, BeamOptions, Centre, Size};
 pub use engine::{BackendChoice, Compute, ComputeOptions};
+pub use record::RecordOptions;
 pub use scan::ScanOptions;
+pub use watch::{Convergence, WatchOptions};
 
 /// How a job speaks to whoever waits for it.
 pub trait Feedback: Sync {

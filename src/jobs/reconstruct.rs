@@ -5,18 +5,24 @@ use std::time::Instant;
 
 use ndarray::{Array3, ArrayD, Axis};
 
+use super::record::{Records, settings_section};
 use super::scan::Scan;
 use super::simulate::PhantomOptions;
 use super::solve::{Problem, Solution};
-use super::{BeamOptions, Compute, ComputeOptions, Feedback, ScanOptions, refuse};
+use super::{
+    BeamOptions, Compute, ComputeOptions, Convergence, Feedback, RecordOptions, ScanOptions,
+    WatchOptions, describe, refuse, watch,
+};
 use crate::em::Stop;
 use crate::error::{Error, Result, ensure, fail};
 use crate::io::{self, Output, Outputs, Precision};
+use crate::monitor::{self, Goals, History, Rate};
 use crate::projector::System;
+use crate::report::{Page, Section};
 use crate::{phantom, report};
 
 /// Options of a reconstruction.
-#[derive(Clone, Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args, serde::Serialize)]
 pub struct Options {
     /// A sinogram or a stack of them: .npy, TIFF or CSV
     #[arg(value_name = "SCAN")]
@@ -24,7 +30,7 @@ pub struct Options {
     /// Where to write the image: .npy, .tif or .png [default: NAME_recon.npy]
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
-    /// Full passes over the data [default: 50]
+    /// Full passes over the data [default: 50, or up to 100000 with --tolerance]
     #[arg(long, value_name = "N")]
     pub iterations: Option<usize>,
     /// The image to start from [default: flat]
@@ -42,6 +48,12 @@ pub struct Options {
     /// A scan to simulate, in place of `scan`.
     #[command(flatten)]
     pub simulation: PhantomOptions,
+    /// What to measure.
+    #[command(flatten)]
+    pub watch: WatchOptions,
+    /// What to write of that.
+    #[command(flatten)]
+    pub record: RecordOptions,
     /// Where to run.
     #[command(flatten)]
     pub compute: ComputeOptions,
@@ -52,6 +64,8 @@ pub struct Options {
 pub struct Reconstructed {
     /// The image, shaped as in its file.
     pub image: ArrayD<f64>,
+    /// The figures of each iteration. It is empty unless something asked for them.
+    pub history: History,
     /// How it was made.
     pub facts: Facts,
 }
@@ -90,6 +104,11 @@ pub struct Facts {
     pub error: Option<f64>,
     /// For a phantom, what it was multiplied by to give the counts.
     pub phantom_scale: Option<f64>,
+    /// The last figures of a run that was monitored.
+    pub convergence: Option<Convergence>,
+    /// With a reference, how fast ML-EM approaches it.
+    #[serde(flatten)]
+    pub rate: Option<Rate>,
     /// The files that were written.
     #[serde(serialize_with = "super::lossy_paths")]
     pub outputs: Vec<PathBuf>,
@@ -102,6 +121,7 @@ pub fn run(options: &Options, feedback: &dyn Feedback) -> Result<Reconstructed> 
 
 fn reconstruct(options: &Options, feedback: &dyn Feedback) -> Result<Reconstructed> {
     let source = options.source()?;
+    options.watch.validate(options.compute.precision)?;
     let files = Files::claim(options, source)?;
     let (scan, truth) = if options.scan.is_some() {
         (options.model.load(source, &options.geometry, feedback)?, None)
@@ -111,12 +131,34 @@ fn reconstruct(options: &Options, feedback: &dyn Feedback) -> Result<Reconstruct
     };
     let start = options.start.as_deref().map(|path| read_start(&scan, path)).transpose()?;
 
+    let exact = truth.as_ref().filter(|_| options.simulation.noise_free).map(|truth| &truth.0);
+    let has_floor = options.simulation.floor.is_some_and(|floor| floor > 0.0);
+    let reference = options
+        .watch
+        .reference(&scan, exact, has_floor, feedback)
+        .map_err(|error| error.in_file(source))?;
+    let goals = Goals {
+        truth: truth.as_ref().map(|truth| truth.0.view()),
+        reference: reference.as_ref().map(|reference| reference.0.view()),
+        tolerance: options.watch.tolerance,
+    };
+    let is_watched = files.records.are_wanted()
+        || truth.is_some()
+        || reference.is_some()
+        || goals.tolerance.is_some();
+
     let loaded = Instant::now();
     let problem = Problem {
         system: &scan.system,
         measurement: scan.measurement(),
         start: start.as_ref().map(|start| start.view()),
-        iterations: options.iterations.unwrap_or(50),
+        iterations: options.iterations.unwrap_or(if goals.tolerance.is_some() {
+            100_000
+        } else {
+            50
+        }),
+        goals: is_watched.then_some(goals),
+        keeps_milestones: files.records.report.is_some() && scan.slices() == 1,
         feedback,
     };
     let engine = options.compute.open(problem.thread_seconds(), Precision::F32, feedback)?;
@@ -130,7 +172,8 @@ fn reconstruct(options: &Options, feedback: &dyn Feedback) -> Result<Reconstruct
         source.display()
     );
 
-    let mut facts = Facts {
+    let history = monitor::tabulate(&solution.samples, &goals);
+    let facts = Facts {
         compute: engine.describe(),
         shape: scan.image_shape.clone(),
         iterations: outcome.iterations,
@@ -154,7 +197,9 @@ fn reconstruct(options: &Options, feedback: &dyn Feedback) -> Result<Reconstruct
         symmetries: solution.symmetries,
         error: truth.as_ref().map(|(truth, _)| phantom::relative_error(image.view(), truth.view())),
         phantom_scale: truth.as_ref().map(|&(_, scale)| scale),
-        outputs: Vec::new(),
+        convergence: Convergence::of(&history),
+        rate: reference.as_ref().map(|reference| reference.1.clone()),
+        outputs: files.paths.clone(),
     };
     remark_on(&facts, feedback);
 
@@ -163,16 +208,18 @@ fn reconstruct(options: &Options, feedback: &dyn Feedback) -> Result<Reconstruct
         io::write_array(output, shaped.view(), facts.compute.precision)?;
     }
     if let Some((output, (truth, _))) = files.picture.as_ref().zip(truth.as_ref()) {
-        let picture =
-            report::comparison(truth.view(), scan.counts.view(), image.view(), facts.iterations)?;
+        let picture = report::comparison(truth.view(), scan.counts.view(), image.view(), &history)?;
         output.write(|file| io::write_png(file, &picture.into()))?;
     }
     if let Some(output) = &files.matrix {
         io::write_matrix(output, &scan.system.to_matrix()?)?;
     }
-    facts.outputs = files.paths();
+    let prediction = facts.rate.as_ref().and_then(watch::prediction);
+    files
+        .records
+        .write(&[("", &history)], prediction, || page(options, source, &facts, &solution))?;
     let image = solution.image.into_shape_with_order(scan.image_shape).map_err(Error::input)?;
-    Ok(Reconstructed { image, facts })
+    Ok(Reconstructed { image, history, facts })
 }
 
 impl Options {
@@ -191,6 +238,39 @@ impl Options {
                 fail!(Usage, "give a SCAN to reconstruct, or try: recon --phantom shepp.png")
             }
         }
+    }
+}
+
+/// The slider goes through the iterations of a slice, or through the slices of a stack.
+fn page(options: &Options, source: &Path, facts: &Facts, solution: &Solution) -> Page {
+    let (image, done) = (&solution.image, facts.iterations);
+    let frames: Vec<_> = if image.dim().0 == 1 {
+        let earlier =
+            solution.milestones.iter().filter(|kept| kept.0 < done).map(|kept| (kept.0, &kept.1));
+        earlier
+            .chain([(done, image)])
+            .map(|(number, image)| {
+                (format!("iteration {number}"), image.index_axis(Axis(0), 0).to_owned())
+            })
+            .collect()
+    } else {
+        image
+            .outer_iter()
+            .enumerate()
+            .map(|(number, slice)| (format!("slice {number}"), slice.to_owned()))
+            .collect()
+    };
+    let peak = |&frame: &usize| frames[frame].1.fold(0.0, |peak: f64, &value| peak.max(value));
+    let brightest = (0..frames.len()).max_by(|a, b| peak(a).total_cmp(&peak(b)));
+    Page {
+        title: format!("Reconstruction of {}", source.display()),
+        first_frame: brightest.filter(|_| image.dim().0 > 1).unwrap_or(frames.len() - 1),
+        frames,
+        charts: Vec::new(),
+        sections: vec![
+            Section { heading: "Result", has_header: false, rows: describe::reconstruction(facts) },
+            settings_section(options),
+        ],
     }
 }
 
@@ -238,18 +318,23 @@ struct Files {
     image: Option<Output>,
     picture: Option<Output>,
     matrix: Option<Output>,
+    records: Records,
+    paths: Vec<PathBuf>,
 }
 
 impl Files {
     fn claim(options: &Options, source: &Path) -> Result<Self> {
         let others =
             [&options.start, &options.geometry.angles].into_iter().flatten().map(PathBuf::as_path);
-        let mut outputs = Outputs::new(others.chain(options.model.inputs()).chain([source]));
-        let mut claim = |path: &Option<PathBuf>, formats| {
-            path.as_ref().map(|path| outputs.claim(path, formats)).transpose()
-        };
-        let named = claim(&options.output, io::ARRAY_FORMATS)?;
-        let matrix = claim(&options.save_matrix, io::MATRIX_FORMATS)?;
+        let mut outputs = Outputs::new(
+            others
+                .chain(options.model.inputs())
+                .chain(options.watch.reference_file())
+                .chain([source]),
+        );
+        let named = outputs.claim_if_named(&options.output, io::ARRAY_FORMATS)?;
+        let matrix = outputs.claim_if_named(&options.save_matrix, io::MATRIX_FORMATS)?;
+        let records = options.record.claim(&mut outputs)?;
 
         let stem = options
             .output
@@ -261,14 +346,6 @@ impl Files {
             (Some(named), false) => (Some(named), None),
             (None, false) => (Some(outputs.claim_unused(&stem, "npy")?), None),
         };
-        Ok(Self { image, picture, matrix })
-    }
-
-    fn paths(&self) -> Vec<PathBuf> {
-        [&self.image, &self.picture, &self.matrix]
-            .into_iter()
-            .flatten()
-            .map(|output| output.path().to_owned())
-            .collect()
+        Ok(Self { image, picture, matrix, records, paths: outputs.paths() })
     }
 }

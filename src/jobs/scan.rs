@@ -14,7 +14,7 @@ use crate::projector::{System, UserMatrix};
 use crate::tomography::{Measurement, consistency};
 
 /// Options that say what a scan's numbers mean.
-#[derive(Clone, Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args, serde::Serialize)]
 #[command(next_help_heading = "Model")]
 pub struct ScanOptions {
     /// Your own system matrix (.mtx or .npz); SCAN is then a vector, or a column for each frame
@@ -46,6 +46,20 @@ pub(super) struct Scan {
 }
 
 impl Scan {
+    /// Counts with no factors and no background.
+    pub fn of(system: System, counts: Array3<f64>, is_stack: bool) -> Self {
+        let [rows, columns] = system.image_shape();
+        let image_shape = [counts.dim().1, rows, columns][usize::from(!is_stack)..].to_vec();
+        Self { system, counts, factors: None, background: None, image_shape }
+    }
+
+    /// Roughly the multiply-adds that a projection takes as long as, on the CPU.
+    pub fn projection_cost(&self, symmetries: usize) -> f64 {
+        let slices = self.slices() as f64;
+        self.system.entries() * slices / (slices * symmetries as f64).min(8.0)
+            + 10.0 * self.counts.len() as f64
+    }
+
     pub fn measurement(&self) -> Measurement<'_> {
         let [factors, background] = [&self.factors, &self.background]
             .map(|array| array.as_ref().and_then(|array| array.broadcast(self.counts.dim())));

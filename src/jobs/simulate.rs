@@ -9,13 +9,13 @@ use super::beam::{BeamOptions, Centre, Size};
 use super::scan::{Scan, require_not_negative};
 use crate::backend::Cpu;
 use crate::error::{Error, Result, ensure};
-use crate::geometry::{Grid, MAX_SIDE, ParallelBeam};
+use crate::geometry::{Grid, MAX_SIDE, MAX_VIEWS, ParallelBeam};
 use crate::io::{self, Outputs, Precision};
 use crate::projector::System;
 use crate::{memory, phantom};
 
 /// Options that simulate a scan.
-#[derive(Clone, Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args, serde::Serialize)]
 #[command(next_help_heading = "Simulation")]
 pub struct PhantomOptions {
     /// Simulate a scan of this picture or .npy volume; shepp.png, rods.png and torso.png are built in
@@ -39,7 +39,7 @@ pub struct PhantomOptions {
 }
 
 /// Options of `recon simulate`.
-#[derive(Clone, Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args, serde::Serialize)]
 pub struct Options {
     /// Where to write the sinogram: .npy, .tif or .png [default: NAME_sinogram.npy]
     #[arg(short, long, value_name = "FILE")]
@@ -119,11 +119,21 @@ impl PhantomOptions {
         ]
     }
 
-    pub(super) fn simulate(&self, path: &Path, geometry: &BeamOptions) -> Result<Simulation> {
+    /// The expected counts and the floor, if every option is in range.
+    pub(super) fn validate(&self) -> Result<(f64, f64)> {
         let (counts, floor) = (self.counts.unwrap_or(1e6), self.floor.unwrap_or(0.0));
         ensure!(counts > 0.0 && counts <= 1e15, Usage, "--counts must be above 0 and at most 1e15");
         ensure!((0.0..=1e6).contains(&floor), Usage, "--floor must be from 0 to 1e6");
-        ensure!(self.views != Some(0), Usage, "--views must be at least 1");
+        ensure!(
+            self.views.is_none_or(|views| (1..=MAX_VIEWS).contains(&views)),
+            Usage,
+            "--views must be from 1 to {MAX_VIEWS}"
+        );
+        Ok((counts, floor))
+    }
+
+    pub(super) fn simulate(&self, path: &Path, geometry: &BeamOptions) -> Result<Simulation> {
+        let (counts, floor) = self.validate()?;
         ensure!(
             !(self.noise_free && self.seed.is_some()),
             Usage,
@@ -141,7 +151,7 @@ impl PhantomOptions {
         );
 
         let (mut truth, is_stack) = load_phantom(path, geometry.size)?;
-        let (slices, rows, columns) = truth.dim();
+        let (slices, _, columns) = truth.dim();
         let angles = geometry.angles_deg(self.views.unwrap_or(columns))?;
         let beam = covering_beam(&truth, geometry, angles).map_err(|error| error.in_file(path))?;
         memory::require(
@@ -167,12 +177,7 @@ impl PhantomOptions {
         if !self.noise_free {
             phantom::draw_counts(&mut means, self.seed.unwrap_or(0));
         }
-        let image_shape = [slices, rows, columns][usize::from(!is_stack)..].to_vec();
-        Ok(Simulation {
-            scan: Scan { system, counts: means, factors: None, background: None, image_shape },
-            truth: truth * scale,
-            scale,
-        })
+        Ok(Simulation { scan: Scan::of(system, means, is_stack), truth: truth * scale, scale })
     }
 }
 

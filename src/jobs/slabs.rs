@@ -8,11 +8,12 @@ use std::time::Instant;
 
 use ndarray::{Array3, ArrayView3, Axis, CowArray, Ix3, Slice};
 
+use super::Progress;
 use super::solve::{Problem, Solution};
-use super::{Progress, Silent};
 use crate::Result;
 use crate::backend::Backend;
-use crate::em::{self, Algorithm};
+use crate::em::{self, Algorithm, Observer, Stop};
+use crate::monitor::Goals;
 use crate::projector::Projector;
 use crate::tomography::Measurement;
 
@@ -33,7 +34,8 @@ pub(super) fn solve<B: Backend>(
     ));
     let ready = Instant::now();
     let mut progress = Progress { feedback: problem.feedback, limit: problem.iterations };
-    let outcome = em::run(&mut slabs, problem.iterations, &mut [&mut progress])?;
+    let outcome =
+        em::run(&mut slabs, problem.iterations, &mut [&mut WithinTolerance, &mut progress])?;
     Ok(Solution { outcome, ready, ..slabs.solution.expect("a round has run") })
 }
 
@@ -59,14 +61,14 @@ impl<B: Backend> Slabs<'_, '_, B> {
             background: background.as_ref().map(|array| array.view()),
         };
         let start = start.as_ref().map(|image| image.view());
-        Problem {
-            system: problem.system,
-            measurement,
-            start,
-            iterations: self.queued,
-            feedback: &Silent,
-        }
-        .solve_on(self.projector)
+        let goals = problem.goals.unwrap_or_default();
+        let [truth, reference] = [goals.truth, goals.reference]
+            .map(|image| image.map(|image| cut(image, Axis(0), slices.clone(), size)));
+        let [truth, reference] =
+            [&truth, &reference].map(|image| image.as_ref().map(|image| image.view()));
+        let goals = problem.goals.map(|_| Goals { truth, reference, tolerance: None });
+        Problem { start, goals, ..Problem::new(problem.system, measurement, self.queued) }
+            .solve_on(self.projector)
     }
 }
 
@@ -91,19 +93,38 @@ impl<B: Backend> Algorithm for Slabs<'_, '_, B> {
                 None => whole = Some(part),
                 Some(whole) => {
                     whole.fit += part.fit;
+                    whole
+                        .samples
+                        .iter_mut()
+                        .zip(part.samples)
+                        .for_each(|(sum, sample)| *sum += sample);
                     whole.shifts.extend(part.shifts);
                     whole.counts += part.counts;
                     whole.left_out += part.left_out;
                 }
             }
         }
-        self.solution = whole.map(|whole| Solution { image, ..whole });
+        // A round's first sample repeats the last of the round before.
+        let mut samples = self.solution.take().map_or(Vec::new(), |earlier| earlier.samples);
+        self.solution = whole.map(|whole| {
+            samples.extend(whole.samples.iter().skip(usize::from(!samples.is_empty())));
+            Solution { image, samples, ..whole }
+        });
         self.queued = 0;
         Ok(())
     }
 
     fn batch(&self) -> RangeInclusive<usize> {
         ROUND..=ROUND
+    }
+}
+
+struct WithinTolerance;
+
+impl<B: Backend> Observer<Slabs<'_, '_, B>> for WithinTolerance {
+    fn review(&mut self, slabs: &mut Slabs<B>, _: usize) -> Result<Option<Stop>> {
+        let last = slabs.solution.as_ref().and_then(|solution| solution.samples.last());
+        Ok(last.zip(slabs.problem.goals).and_then(|(sample, goals)| sample.stop(goals.tolerance)))
     }
 }
 

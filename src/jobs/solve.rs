@@ -5,11 +5,12 @@ use std::time::Instant;
 use ndarray::{Array3, ArrayView3};
 
 use super::engine::Task;
-use super::{Feedback, Progress, slabs};
+use super::{Feedback, Progress, Silent, slabs};
 use crate::backend::Backend;
 use crate::em::{self, Observer, Outcome};
 use crate::error::{Error, Result};
 use crate::memory;
+use crate::monitor::{Goals, Sample, Tracker};
 use crate::projector::{Projector, System};
 use crate::tomography::{Fit, Measurement, Model, Reconstruction};
 
@@ -19,6 +20,10 @@ pub(super) struct Problem<'a> {
     pub measurement: Measurement<'a>,
     pub start: Option<ArrayView3<'a, f64>>,
     pub iterations: usize,
+    /// What to measure each iterate against. Without it, nothing is measured.
+    pub goals: Option<Goals<'a>>,
+    /// Whether to keep some iterates to show.
+    pub keeps_milestones: bool,
     pub feedback: &'a dyn Feedback,
 }
 
@@ -26,6 +31,9 @@ pub(super) struct Solution {
     pub image: Array3<f64>,
     pub outcome: Outcome,
     pub fit: Fit,
+    /// One for each iterate, if there were goals.
+    pub samples: Vec<Sample>,
+    pub milestones: Vec<(usize, Array3<f64>)>,
     pub shifts: Vec<f64>,
     /// The counts that are modelled, and those that are left out.
     pub counts: f64,
@@ -35,7 +43,31 @@ pub(super) struct Solution {
     pub ready: Instant,
 }
 
-impl Problem<'_> {
+struct Milestones(Vec<(usize, Array3<f64>)>);
+
+impl<B: Backend> Observer<Reconstruction<'_, B>> for Milestones {
+    fn observe(&mut self, run: &mut Reconstruction<B>, iteration: usize) -> Result<()> {
+        if em::is_milestone(iteration) {
+            self.0.push((iteration, run.image()?));
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Problem<'a> {
+    /// Plain ML-EM from a flat start, with nothing measured or said.
+    pub fn new(system: &'a System, measurement: Measurement<'a>, iterations: usize) -> Self {
+        Self {
+            system,
+            measurement,
+            start: None,
+            iterations,
+            goals: None,
+            keeps_milestones: false,
+            feedback: &Silent,
+        }
+    }
+
     pub fn slices(&self) -> usize {
         self.measurement.counts.dim().1
     }
@@ -55,14 +87,21 @@ impl Problem<'_> {
         let model = Model::new(projector, self.measurement)?;
         let mut reconstruction = Reconstruction::new(&model, self.start)?;
         let mut progress = Progress { feedback: self.feedback, limit: self.iterations };
-        let observers: &mut [&mut dyn Observer<_>] = &mut [&mut progress];
-
+        let mut tracker =
+            self.goals.map(|goals| Tracker::new(&reconstruction, goals)).transpose()?;
+        let mut milestones = Milestones(Vec::new());
+        let mut observers: Vec<&mut dyn Observer<_>> = Vec::new();
+        observers.extend(tracker.as_mut().map(|tracker| tracker as &mut dyn Observer<_>));
+        observers.extend(self.keeps_milestones.then_some(&mut milestones as &mut dyn Observer<_>));
+        observers.push(&mut progress);
         let ready = Instant::now();
-        let outcome = em::run(&mut reconstruction, self.iterations, observers)?;
+        let outcome = em::run(&mut reconstruction, self.iterations, &mut observers)?;
         Ok(Solution {
             image: reconstruction.image()?,
             outcome,
             fit: reconstruction.fit()?,
+            samples: tracker.map_or(Ok(Vec::new()), |tracker| tracker.finish(&model))?,
+            milestones: milestones.0,
             shifts: model.shifts().to_vec(),
             counts: model.counts(),
             left_out: model.left_out(),

@@ -1,4 +1,4 @@
-//! The picture of a simulated run: truth, sinogram, result and difference.
+//! The picture of a simulated run: truth, sinogram, result, difference and convergence.
 
 use image::imageops::{self, FilterType};
 use image::{Rgb, RgbImage};
@@ -7,14 +7,16 @@ use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 use super::colour::Scale;
-use super::{drawing_failed, font, three_digits};
+use super::{convergence, drawing_failed, font, three_digits};
 use crate::Result;
+use crate::monitor::History;
 
 /// Sizes in pixels.
 const SIDE: u32 = 256;
 const MARGIN: u32 = 16;
 const TITLE: u32 = 36;
 const BAR: u32 = 10;
+const CHART: u32 = 380;
 const HEIGHT: u32 = TITLE + SIDE + BAR + 36;
 
 struct Panel<'a> {
@@ -30,7 +32,7 @@ pub(crate) fn comparison(
     truth: ArrayView3<f64>,
     counts: ArrayView3<f64>,
     image: ArrayView3<f64>,
-    iterations: usize,
+    history: &History,
 ) -> Result<RgbImage> {
     let activity = |slice: &usize| truth.index_axis(Axis(0), *slice).sum();
     let slice = (0..truth.dim().0).max_by(|a, b| activity(a).total_cmp(&activity(b))).unwrap_or(0);
@@ -40,6 +42,7 @@ pub(crate) fn comparison(
         counts.index_axis(Axis(1), slice),
         image.index_axis(Axis(0), slice),
     );
+    let iterations = history.rows().next_back().map_or(0, |row| row.iteration);
     let difference = &image - &truth;
     let panels = [
         Panel { title, values: truth, scale: Scale::heat(truth), keeps_shape: true },
@@ -64,10 +67,14 @@ pub(crate) fn comparison(
     ];
 
     let width = MARGIN + panels.len() as u32 * (SIDE + MARGIN);
-    let mut canvas = RgbImage::from_pixel(width, HEIGHT, Rgb([255; 3]));
+    let mut canvas = RgbImage::from_pixel(width + CHART, HEIGHT, Rgb([255; 3]));
     for (index, panel) in (0..).zip(&panels) {
         panel.draw(&mut canvas, MARGIN + index * (SIDE + MARGIN))?;
     }
+    let size = canvas.dimensions();
+    let area = BitMapBackend::with_buffer(&mut canvas, size).into_drawing_area();
+    convergence::overview(history).draw(&area.split_horizontally(width).1)?;
+    drop(area);
     Ok(canvas)
 }
 

@@ -1,7 +1,13 @@
-//! Results as pictures.
+//! Results as pictures, charts and pages.
 
+mod chart;
 mod colour;
 mod comparison;
+pub(crate) mod convergence;
+mod page;
+
+pub(crate) use chart::svg;
+pub(crate) use page::{Page, Section};
 
 pub(crate) use comparison::comparison;
 

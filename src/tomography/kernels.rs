@@ -7,12 +7,6 @@ use fearless_simd::Simd;
 use super::bins::{Terms, bin_shader};
 use crate::backend::{Kernel, Real, Totals, Word, sum_terms};
 
-/// The value below which a pixel is set to zero, because subnormal arithmetic is slow. It is in
-/// the model's unit, so it scales with the data.
-pub(crate) fn vanishing<T: Real>() -> f64 {
-    T::min_positive_value().wide() * 2f64.powi(32)
-}
-
 /// `ratio = factor · counts / mean`.
 pub(crate) struct Ratio(pub Terms);
 
@@ -47,10 +41,6 @@ impl Kernel<2, 1> for Update {
     const NAME: &'static str = "update";
     const WGSL: &'static str = include_str!("../../shaders/update.wgsl");
 
-    fn uniforms(&self) -> Vec<Word> {
-        vec![vanishing::<f32>().into()]
-    }
-
     #[inline(always)]
     fn cpu<T: Real, S: Simd>(
         &self,
@@ -60,7 +50,7 @@ impl Kernel<2, 1> for Update {
         [image]: [&mut [T]; 1],
         _: &mut [f64],
     ) {
-        let vanishing = T::of(vanishing::<T>());
+        let vanishing = T::of(T::VANISHING);
         for ((pixel, &back), &sensitivity) in
             image.iter_mut().zip(&back[items.clone()]).zip(&sensitivity[items])
         {

@@ -4,7 +4,7 @@ use ndarray::parallel::prelude::*;
 use ndarray::{Array3, ArrayView3, Axis, Zip};
 
 use super::bins::Data;
-use super::kernels::{Combine, vanishing};
+use super::kernels::Combine;
 use crate::backend::{Backend, Real};
 use crate::error::{Result, ensure};
 use crate::projector::Projector;
@@ -216,7 +216,7 @@ impl<'a, B: Backend> Model<'a, B> {
             .zip(sensitivities)
             .map(|(counts, sensitivity)| (counts / self.unit, sensitivity))
             .collect();
-        let lowest = vanishing::<B::Real>() * 1e10;
+        let lowest = B::Real::VANISHING * 1e10;
         let in_range = |&(counts, sensitivity): &(f64, f64)| {
             counts == 0.0 || (lowest..1.0 / lowest).contains(&(counts / sensitivity))
         };

@@ -39,6 +39,20 @@ impl<'a, B: Backend> Reconstruction<'a, B> {
         Ok(image)
     }
 
+    /// One step from another image. Both are in the projector's layout.
+    pub fn step_from(&mut self, image: &[f64]) -> Result<Vec<f64>> {
+        let (backend, unit) = (self.estimate.model.backend(), self.estimate.model.unit);
+        self.estimate.image =
+            backend.upload(image.iter().map(|pixel| B::Real::of(pixel / unit)).collect())?;
+        self.estimate.image_changed();
+        self.step()?;
+        Ok(backend
+            .read(&self.estimate.image)?
+            .into_iter()
+            .map(|pixel| pixel.wide() * unit)
+            .collect())
+    }
+
     /// How well the present image explains the counts.
     pub fn fit(&mut self) -> Result<Fit> {
         self.estimate.fit()

@@ -6,5 +6,7 @@ mod command;
 mod consistency;
 mod formats;
 mod ml_em;
+mod monitor;
 mod parallel_beam;
 mod support;
+mod theorems;

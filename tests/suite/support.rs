@@ -46,7 +46,8 @@ pub fn skip(reason: &str, required_by: &str) {
     assert!(std::env::var_os(required_by).is_none(), "{reason}, but {required_by} is set");
     // Written directly, because the test harness hides `eprintln!`.
     let test = std::thread::current();
-    writeln!(std::io::stderr(), "SKIPPED {}: {reason}", test.name().unwrap_or("a test")).unwrap();
+    let line = format!("SKIPPED {}: {reason}\n", test.name().unwrap_or("a test"));
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
 }
 
 /// A file of other people's data, if those are at hand.

@@ -13,7 +13,11 @@ pub fn find_centre(sinogram: ArrayView2<f64>, angles_deg: &[f64]) -> Option<f64>
         moments.filter(|estimate| estimate.doubt < bins).map(|estimate| estimate.centre)
     };
     let mirrored = || {
-        Mirror::new(sinogram, angles_deg).and_then(|mirror| mirror.best()).map(|(centre, _)| centre)
+        // Attenuation, which unsettles the totals, can fake a match of a single pair.
+        let is_steady = variation(sinogram.sum_axis(Axis(1)).view()) < 0.05;
+        let mirror =
+            Mirror::new(sinogram, angles_deg).filter(|mirror| is_steady || mirror.pairs.len() >= 8);
+        mirror.and_then(|mirror| mirror.best()).map(|(centre, _)| centre)
     };
     within(1.0).or_else(mirrored).or(within(1.5))
 }
@@ -87,7 +91,7 @@ fn by_moments(sinogram: ArrayView2<f64>, angles_deg: &[f64]) -> Option<Estimate>
     let jitter = (&totals.slice(s![1..]) - &totals.slice(s![..-1])).std(0.0) / mean(totals.view());
     let drift = (variation(totals.view()).powi(2) - 0.5 * jitter * jitter).max(0.0).sqrt();
     let leverage = (views as f64 * inverse[(0, 0)]).sqrt();
-    let doubt = 3.0 * noise + (2.0 * drift * leverage + 0.25 * truncation) * width;
+    let doubt = 3.0 * noise + (3.0 * drift * leverage + 0.25 * truncation) * width;
     (doubt.is_finite() && totals.iter().all(|&total| total > 0.0))
         .then_some(Estimate { centre: fit[0], doubt })
 }

@@ -1,0 +1,137 @@
+//! Facts in words, as rows of a table. The terminal and the report show the same ones.
+
+use super::watch::Convergence;
+use super::{reconstruct, verify};
+use crate::em::Stop;
+use crate::monitor::{Claim, Figure, Rate};
+use crate::report::{duration, percent, three_digits};
+
+pub(crate) type Rows = Vec<Vec<String>>;
+
+pub(crate) fn row(label: &str, text: impl ToString) -> Vec<String> {
+    vec![label.into(), text.to_string()]
+}
+
+pub(crate) fn shape(sides: &[usize]) -> String {
+    sides.iter().map(usize::to_string).collect::<Vec<_>>().join(" × ")
+}
+
+fn iterations(done: usize, stop: Stop) -> Vec<String> {
+    let reason = match stop {
+        Stop::Iterations => "stopped at the iteration limit",
+        Stop::Tolerance => "stopped within the tolerance",
+        Stop::Interrupted => "interrupted by Ctrl-C",
+    };
+    row("iterations", format!("{done}, {reason}"))
+}
+
+pub(crate) fn reconstruction(facts: &reconstruct::Facts) -> Rows {
+    let (setup, each) = (duration(facts.setup_seconds), duration(facts.seconds_per_iteration));
+    let deviance = facts
+        .convergence
+        .as_ref()
+        .map_or(Figure::Known(facts.deviance), |end| end.last.get("deviance"));
+    let mut rows = vec![
+        row("image", format!("{}, from {:.4e} counts", shape(&facts.shape), facts.counts)),
+        row("computed on", &facts.compute.device),
+        iterations(facts.iterations, facts.stop),
+        row("time", format!("{setup} to set up, then {each} an iteration")),
+        row(
+            "log-likelihood",
+            format!(
+                "{:.7e} (deviance {})",
+                facts.log_likelihood,
+                words(deviance, |value| format!("{value:.4e}"))
+            ),
+        ),
+    ];
+    rows.extend(facts.convergence.iter().flat_map(|end| convergence(end, facts.counts)));
+    rows.extend(facts.rate.iter().flat_map(rate));
+    rows
+}
+
+fn words(figure: Figure, write: impl Fn(f64) -> String) -> String {
+    match figure {
+        Figure::Known(value) => write(value),
+        Figure::Unresolved => "below what this precision resolves".into(),
+        Figure::Absent => "not known".into(),
+    }
+}
+
+fn convergence(end: &Convergence, counts: f64) -> Rows {
+    let gap = |gap| {
+        format!("at most {} ({:.1e} of the counts), certified", three_digits(gap), gap / counts)
+    };
+    let mut rows = vec![row("still to gain", words(end.last.get("gap"), gap))];
+    for (label, name, ratio) in
+        [("last step", "step", "step_ratio"), ("distance to θ*", "log_norm", "log_norm_ratio")]
+    {
+        let ratio = end
+            .last
+            .get(ratio)
+            .known()
+            .map_or(String::new(), |ratio| format!(", {ratio:.6} of the one before"));
+        let size = |size| format!("{} in the weighted log norm{ratio}", three_digits(size));
+        rows.extend(
+            (end.last.get(name) != Figure::Absent)
+                .then(|| row(label, words(end.last.get(name), size))),
+        );
+    }
+    rows.extend(
+        end.last
+            .get("divergence")
+            .known()
+            .map(|divergence| row("divergence K", three_digits(divergence))),
+    );
+    if let Some((least, iteration)) = end.least_error.zip(end.least_error_iteration) {
+        let error = |error| {
+            format!(
+                "{} of the phantom; least at iteration {iteration}, {}",
+                percent(error),
+                percent(least)
+            )
+        };
+        rows.push(row("error", words(end.last.get("error"), error)));
+    }
+    rows
+}
+
+/// A rate, with as many digits as show its distance from 1.
+fn near_one(rate: f64) -> String {
+    format!("{rate:.0$}", (4.0 - (1.0 - rate).abs().max(1e-11).log10()).clamp(6.0, 14.0) as usize)
+}
+
+fn rate(rate: &Rate) -> Rows {
+    let (name, (equals, below)) = (
+        if rate.applicable { "α" } else { "rate" },
+        if rate.resolved { ("=", "=") } else { ("≥", "≤") },
+    );
+    let figures = match rate.one_minus_rate {
+        0.0 => "none that is linear".into(),
+        gap => format!("{name} {equals} {}, 1 − {name} {below} {gap:.4e}", near_one(rate.rate)),
+    };
+    let theorem =
+        rate.reason.as_ref().map_or("applies".into(), |reason| format!("does not apply: {reason}"));
+    vec![row("Theorem 2", theorem), row("contraction", figures)]
+}
+
+pub(crate) fn verification(facts: &verify::Facts) -> Rows {
+    let mut rows = vec![row("unknowns", facts.unknowns), row("computed on", &facts.compute.device)];
+    rows.extend(rate(&facts.rate));
+    let source =
+        if facts.observed_by == "run" { "at the end of the run" } else { "by the one-step probe" };
+    rows.extend(
+        facts
+            .observed_ratio
+            .map(|ratio| row("observed ratio", format!("{}, {source}", near_one(ratio)))),
+    );
+    rows.push(row("verdict", if facts.passed { "no check failed" } else { "A CHECK FAILED" }));
+    rows
+}
+
+pub(crate) fn claims(claims: &[Claim]) -> Rows {
+    [["claim", "measured", "verdict"].map(String::from).to_vec()]
+        .into_iter()
+        .chain(claims.iter().map(Claim::cells))
+        .collect()
+}
