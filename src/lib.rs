@@ -37,6 +37,7 @@ pub mod monitor;
 pub mod phantom;
 pub mod projector;
 mod report;
+pub mod statistics;
 pub mod tomography;
 
 pub use error::{Error, Result};

@@ -37,3 +37,10 @@ fn divergence(y: f32, m: f32) -> f32 {
 fn log_ratio(a: f32, b: f32) -> f32 {
     return select(0.0, log_positive(max(a / b, SMALLEST_NORMAL)), a > 0.0 && b > 0.0);
 }
+
+// exp(x) - 1, with no cancellation near 0.
+fn exp_less_one(x: f32) -> f32 {
+    let high = 1.0 + x / 5.0 * (1.0 + x / 6.0 * (1.0 + x / 7.0));
+    let series = x * (1.0 + x / 2.0 * (1.0 + x / 3.0 * (1.0 + x / 4.0 * high)));
+    return select(exp(x) - 1.0, series, abs(x) < 0.35);
+}

@@ -2,6 +2,15 @@
 
 use fearless_simd::{Simd, SimdFloat, SimdFloatElement, f32x4, f32x8, f64x2, f64x4};
 
+const RECIPROCAL_FACTORIALS: [f64; 14] = {
+    let (mut table, mut term) = ([1.0; 14], 1);
+    while term < table.len() {
+        table[term] = table[term - 1] / term as f64;
+        term += 1;
+    }
+    table
+};
+
 /// A floating-point type that kernels compute in.
 pub trait Real: num_traits::Float + SimdFloatElement + bytemuck::Pod + Send + Sync {
     /// A 128-bit vector of this type.
@@ -26,6 +35,44 @@ pub trait Real: num_traits::Float + SimdFloatElement + bytemuck::Pod + Send + Sy
 
     /// `(m, e)` with `self = m·2^e` and `√½ ≤ m < √2`, for a positive normal number.
     fn split(self) -> (Self, Self);
+
+    /// The whole number n nearest to `self`, and `2ⁿ`, which must be a normal number.
+    fn round_to_power(self) -> (Self, Self);
+
+    /// `(2ⁿ, q)` with `exp(self) = 2ⁿ·(1 + q)`. It stops short of underflow and overflow.
+    #[inline(always)]
+    fn exp_parts(self) -> (Self, Self) {
+        let limit = Self::of(if size_of::<Self>() == 4 { 80.0 } else { 700.0 });
+        let x = self.at_least(-limit).at_most(limit);
+        let (n, power) = (x * Self::of(std::f64::consts::LOG2_E)).round_to_power();
+        // ln 2 in two parts, the first short enough that its product is exact.
+        let rest = x - n * Self::of(0.693_359_375) + n * Self::of(2.121_944_400_546_905_8e-4);
+        // Terms are paired, because one long chain of products would leave the processor waiting.
+        let pair = |term: usize| {
+            Self::of(RECIPROCAL_FACTORIALS[term]) + Self::of(RECIPROCAL_FACTORIALS[term + 1]) * rest
+        };
+        let square = rest * rest;
+        let (fourth, low) = (square * square, pair(2) + pair(4) * square);
+        let high = match size_of::<Self>() {
+            4 => pair(6),
+            _ => pair(6) + pair(8) * square + (pair(10) + pair(12) * square) * fourth,
+        };
+        (power, rest + square * (low + high * fourth))
+    }
+
+    /// The exponential. Unlike `exp`, a loop over it vectorises.
+    #[inline(always)]
+    fn exponential(self) -> Self {
+        let (power, series) = self.exp_parts();
+        power + power * series
+    }
+
+    /// `exp(self) − 1`, with no cancellation near 0.
+    #[inline(always)]
+    fn exp_less_one(self) -> Self {
+        let (power, series) = self.exp_parts();
+        (power - Self::one()) + power * series
+    }
 
     /// `max` without its rule for NaN, which makes it one instruction.
     #[inline(always)]
@@ -110,6 +157,16 @@ macro_rules! real {
                 let mantissa = bits.wrapping_sub(exponent << FRACTION_BITS);
                 ($real::from_bits(mantissa as _), exponent as i32 as $real)
             }
+
+            #[inline(always)]
+            fn round_to_power(self) -> (Self, Self) {
+                const FRACTION_BITS: u32 = $real::MANTISSA_DIGITS - 1;
+                // Adding this leaves the whole number, with the exponent's bias, in the low bits.
+                const SHIFT: $real =
+                    ((3u64 << (FRACTION_BITS - 1)) + $real::MAX_EXP as u64 - 1) as $real;
+                let shifted = self + SHIFT;
+                (shifted - SHIFT, $real::from_bits(shifted.to_bits() << FRACTION_BITS))
+            }
         }
     };
 }
@@ -129,6 +186,15 @@ mod tests {
             let narrow = x as f32;
             let exact = narrow.wide().ln();
             assert!((narrow.log_positive().wide() - exact).abs() <= 3e-7 * exact.abs(), "{x}");
+        }
+    }
+
+    #[test]
+    fn exponential_is_accurate_to_rounding() {
+        for x in (-80..20).map(|k| 1.23f64.powi(k)).flat_map(|x| [x, -x]) {
+            assert!((x.exponential() / x.exp() - 1.0).abs() < 5e-16, "{x}");
+            assert!((x.exp_less_one() / x.exp_m1() - 1.0).abs() < 1e-15, "{x}");
+            assert!(((x as f32).exp_less_one() / (x as f32).exp_m1() - 1.0).abs() < 4e-7, "{x}");
         }
     }
 

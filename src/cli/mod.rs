@@ -9,7 +9,7 @@ use std::io::Write;
 use clap::Parser;
 
 use crate::backend::Adapter;
-use crate::jobs::{bench, reconstruct, simulate, verify};
+use crate::jobs::{bench, ecm, reconstruct, simulate, verify};
 use crate::{Error, Result};
 use summary::Summary;
 use terminal::Terminal;
@@ -37,6 +37,8 @@ enum Command {
     Simulate(Box<simulate::Options>),
     /// Check the convergence theorems on the update that really runs
     Verify(Box<verify::Options>),
+    /// Fit a statistical model by EM or ECM
+    Ecm(Box<ecm::Options>),
     /// Time the GPU against the CPU
     Bench(bench::Options),
     /// List the GPUs
@@ -77,6 +79,7 @@ fn run(arguments: &Arguments, terminal: &Terminal) -> Result<bool> {
         None => output.print(&reconstruct::run(&arguments.reconstruct, terminal)?.facts),
         Some(Command::Simulate(options)) => output.print(&simulate::run(options)?),
         Some(Command::Verify(options)) => output.print(&verify::run(options, terminal)?),
+        Some(Command::Ecm(options)) => output.print(&ecm::run(options, terminal)?),
         Some(Command::Bench(options)) => output.print(&bench::run(options, terminal)?),
         Some(Command::Devices) => output.print(&Devices {
             cpu: crate::backend::Cpu::<f32>::new().instruction_set(),

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use super::Devices;
 use crate::jobs::describe::{self, Rows, row};
-use crate::jobs::{bench, reconstruct, simulate, verify};
+use crate::jobs::{bench, ecm, reconstruct, simulate, verify};
 use crate::memory::readable;
+use crate::monitor::Verdict;
 use crate::report::duration;
 
 pub(super) trait Summary {
@@ -53,6 +54,37 @@ impl Summary for verify::Facts {
 
     fn succeeded(&self) -> bool {
         self.passed
+    }
+}
+
+impl Summary for ecm::Facts {
+    fn lines(&self) -> Vec<String> {
+        let parts = match self {
+            Self::Estimates(facts) => {
+                let checks =
+                    (!facts.checks.is_empty()).then(|| table(&describe::claims(&facts.checks)));
+                let run = labelled(describe::model_fit(facts), &facts.outputs);
+                [table(&describe::estimates(facts)), run].into_iter().chain(checks).collect()
+            }
+            Self::Table { censor_at, columns } => {
+                let caption = format!(
+                    "Means over samples of 100 gamma values of scale 1, censored above {censor_at}"
+                );
+                vec![vec![caption], table(&describe::table1(columns))]
+            }
+            Self::Figure { traces, outputs } => {
+                let published = "that the differences fall toward 0 while the rates do not, and faster for phi = -0.7";
+                vec![
+                    table(&describe::figure1(traces)),
+                    labelled(vec![row("published", published)], outputs),
+                ]
+            }
+        };
+        parts.join(&String::new())
+    }
+
+    fn succeeded(&self) -> bool {
+        !matches!(self, Self::Estimates(facts) if facts.checks.iter().any(|claim| claim.verdict == Verdict::Fail))
     }
 }
 

@@ -2,5 +2,6 @@
 
 pub mod dense;
 mod driver;
+pub mod ecm;
 
 pub use driver::{Algorithm, Observer, Outcome, Stop, is_milestone, run};

@@ -24,6 +24,7 @@ pub(crate) use picture::{decode_picture, write_png};
 
 use crate::error::{Error, Result, ensure, fail};
 use table::Table;
+pub(crate) use {history::write_table, table::Columns};
 
 /// The extensions that [`write_array`] knows.
 pub const ARRAY_FORMATS: &[&str] = &["npy", "tif", "tiff", "png"];

@@ -1,10 +1,11 @@
 //! Facts in words, as rows of a table. The terminal and the report show the same ones.
 
 use super::watch::Convergence;
-use super::{reconstruct, verify};
+use super::{ecm, reconstruct, verify};
 use crate::em::Stop;
 use crate::monitor::{Claim, Figure, Rate};
-use crate::report::{duration, percent, three_digits};
+use crate::report::{duration, percent, significant, three_digits};
+use crate::statistics::paper;
 
 pub(crate) type Rows = Vec<Vec<String>>;
 
@@ -134,4 +135,87 @@ pub(crate) fn claims(claims: &[Claim]) -> Rows {
         .into_iter()
         .chain(claims.iter().map(Claim::cells))
         .collect()
+}
+
+pub(crate) fn estimates(facts: &ecm::Estimates) -> Rows {
+    let header = ["parameter", "estimate", "standard error"].map(String::from).to_vec();
+    let figures = facts.estimate.iter().zip(&facts.standard_errors);
+    let rows = facts.parameters.iter().zip(figures).map(|(name, (&estimate, &error))| {
+        // Two digits more than the standard error has, so that no estimate is cut short of it.
+        let digits = 5 + (estimate.abs() / error).log10().clamp(0.0, 10.0) as usize;
+        vec![name.clone(), significant(estimate, digits), three_digits(error)]
+    });
+    [header].into_iter().chain(rows).collect()
+}
+
+pub(crate) fn model_fit(facts: &ecm::Estimates) -> Rows {
+    let (seen, hidden) = (facts.observed, facts.unobserved);
+    let data = match facts.model {
+        ecm::Subject::Hmm => format!("{seen} values"),
+        ecm::Subject::Regression => format!("{seen} values observed, {hidden} missing"),
+        _ => format!("{seen} values uncensored, {hidden} censored"),
+    };
+    let observed =
+        facts.observed_rate.map_or(String::new(), |rate| format!(" (observed {rate:.4})"));
+    vec![
+        row("model", &facts.formula),
+        row("data", data),
+        row("computed on", &facts.compute.device),
+        row("algorithm", format!("{:?}", facts.algorithm).to_lowercase()),
+        iterations(facts.iterations, facts.stop),
+        row("log-likelihood", format!("{:.6}", facts.log_likelihood)),
+        row(
+            "rate",
+            format!(
+                "{:.4}{observed}; EM has {:.4}, and ECM {:.4}",
+                facts.rate, facts.rate_em, facts.rate_ecm
+            ),
+        ),
+        row(
+            "blocks",
+            format!(
+                "largest cosine {:.4}; a CM cycle has the rate {:.4}",
+                facts.block_cosine, facts.rate_cm
+            ),
+        ),
+    ]
+}
+
+pub(crate) fn table1(columns: &[paper::Column]) -> Rows {
+    let across = |label: &str, cell: &dyn Fn(&paper::Column) -> String| {
+        [label.to_owned()].into_iter().chain(columns.iter().map(cell)).collect()
+    };
+    let mut rows = vec![across("ours (published)", &|column| format!("shape {}", column.shape))];
+    for (index, name) in ["ECM(r)", "ECM(o)"].into_iter().enumerate() {
+        rows.push(across(&format!("{name} rate"), &|column| {
+            format!("{:.3} ({:.2})", column.rates[index], column.published_rates[index])
+        }));
+        rows.push(across(&format!("{name} iterations"), &|column| {
+            format!("{:.0} ({})", column.iterations[index], column.published_iterations[index])
+        }));
+    }
+    rows.push(across("samples fitted", &|column| column.replicates.to_string()));
+    rows
+}
+
+pub(crate) fn figure1(traces: &[paper::Trace]) -> Rows {
+    let mut rows: Rows = vec![
+        ["sample size".to_owned()]
+            .into_iter()
+            .chain(traces[0].sizes.iter().map(usize::to_string))
+            .collect(),
+    ];
+    for trace in traces {
+        for (name, values) in [("|ECM − EM|", &trace.differences), ("ECM rate", &trace.ecm_rates)]
+        {
+            let label = format!("{}, {}: {name}", trace.model, trace.label);
+            rows.push(
+                [label]
+                    .into_iter()
+                    .chain(values.iter().map(|value| format!("{value:.4}")))
+                    .collect(),
+            );
+        }
+    }
+    rows
 }

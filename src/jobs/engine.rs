@@ -28,7 +28,7 @@ pub struct ComputeOptions {
     /// Where to compute
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     pub backend: BackendChoice,
-    /// The number type of the arithmetic and of the files written [default: f32]
+    /// The number type of the arithmetic and of the files written [default: f32; f64 for verify and ecm]
     #[arg(long, value_enum, ignore_case = true)]
     pub precision: Option<Precision>,
     /// CPU threads; the result does not depend on them [default: one for each core]

@@ -3,6 +3,7 @@
 mod beam;
 pub mod bench;
 pub(crate) mod describe;
+pub mod ecm;
 mod engine;
 pub mod reconstruct;
 mod record;

@@ -42,6 +42,10 @@ pub struct Theorem1<'a, Q> {
     pub weights: &'a Vector,
 }
 
+pub(super) fn root_factor_claim() -> Claim {
+    Claim::new("root_factor", "Theorem 1: the root-convergence factor is ρ(A₁⁻¹A₂) at θ*")
+}
+
 /// The E-steps at the quadrature's nodes between θ* and some θ̄.
 struct Path<G> {
     nodes: Vec<(f64, f64, G)>,
@@ -124,13 +128,17 @@ impl<Q: Surrogate> Theorem1<'_, Q> {
         )
     }
 
-    /// The root-convergence factor, `ρ((−∇²⁰Q)⁻¹∇¹¹Q)` at θ*.
-    pub fn root_factor(&self) -> Result<f64> {
+    /// The claim that the update's measured rate is `ρ((−∇²⁰Q)⁻¹∇¹¹Q)` at θ*.
+    pub fn check_root_factor(&self, measured: f64, accuracy: f64) -> Result<Claim> {
         let (given, identity) = (self.surrogate.given(self.fixed)?, self.identity());
         let coupling = self.surrogate.coupling(&given, self.fixed, &identity)?;
         let product = self
             .scaled_quotient(self.surrogate.curvature(&given, self.fixed, &identity)?, &coupling);
-        Ok(product.map_or(f64::NAN, |product| spectral_radius(&product)))
+        let predicted = product.map_or(f64::NAN, |product| spectral_radius(&product));
+        let holds = (measured - predicted).abs() <= 1e-3 * (1.0 - predicted) + accuracy;
+        Ok(root_factor_claim()
+            .showing(measured, format!("{measured:.8}, predicted {predicted:.8}"))
+            .holds_if(holds))
     }
 
     /// An upper estimate of the radius of the ball in which `‖A₁⁻¹A₂‖ < 1` for every θ that does

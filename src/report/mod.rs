@@ -6,7 +6,7 @@ mod comparison;
 pub(crate) mod convergence;
 mod page;
 
-pub(crate) use chart::svg;
+pub(crate) use chart::{Chart, svg};
 pub(crate) use page::{Page, Section};
 
 pub(crate) use comparison::comparison;
@@ -28,12 +28,17 @@ pub(crate) fn percent(share: f64) -> String {
     format!("{}%", three_digits(100.0 * share))
 }
 
-/// Three significant digits, with an exponent only where it is shorter.
 pub(crate) fn three_digits(value: f64) -> String {
+    significant(value, 3)
+}
+
+/// So many significant digits, with an exponent only where it is shorter.
+pub(crate) fn significant(value: f64, digits: usize) -> String {
+    let decimals = digits as f64 - 1.0 - value.abs().log10().floor();
     match value.abs() {
         0.0 => "0".into(),
-        size @ 1e-3..1e5 => format!("{value:.0$}", (2.0 - size.log10().floor()).max(0.0) as usize),
-        _ => format!("{value:.2e}"),
+        1e-3.. if decimals > -3.0 => format!("{value:.0$}", decimals.max(0.0) as usize),
+        _ => format!("{value:.0$e}", digits - 1),
     }
 }
 

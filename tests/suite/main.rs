@@ -8,5 +8,6 @@ mod formats;
 mod ml_em;
 mod monitor;
 mod parallel_beam;
+mod statistics;
 mod support;
 mod theorems;

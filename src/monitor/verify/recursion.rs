@@ -3,7 +3,7 @@
 use super::{Verifier, worse};
 use crate::Result;
 use crate::em::dense::{Vector, jacobian, spectral_radius};
-use crate::monitor::theorem1::Theorem1;
+use crate::monitor::theorem1::{Theorem1, root_factor_claim};
 use crate::monitor::{Claim, LogSurrogate, Verdict};
 
 /// The most unknowns for which a whole Jacobian is taken, and for which the radius is sampled.
@@ -27,16 +27,12 @@ impl Verifier<'_> {
         let mut map = |point: &Vector| Ok(surrogate.point(&(self.step)(&surrogate.image(point))?));
         let recursion = theorem.check_recursion(&start, &map(&start)?, limit)?;
 
-        let root =
-            Claim::new("root_factor", "Theorem 1: the root-convergence factor is ρ(A₁⁻¹A₂) at θ*");
         let root = if fixed.len() <= JACOBIAN_UNKNOWNS {
-            let predicted = theorem.root_factor()?;
             let measured = spectral_radius(&jacobian(map, &fixed, &fixed.map(|_| step))?);
-            let holds = (measured - predicted).abs() <= 1e-3 * (1.0 - predicted) + 10.0 * accuracy;
-            root.showing(measured, format!("{measured:.8}, predicted {predicted:.8}"))
-                .holds_if(holds)
+            theorem.check_root_factor(measured, 10.0 * accuracy)?
         } else {
-            root.undecided(Verdict::OutOfReach, "it equals α, which the probe checks")
+            root_factor_claim()
+                .undecided(Verdict::OutOfReach, "it equals α, which the probe checks")
         };
 
         let certified =

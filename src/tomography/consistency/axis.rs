@@ -8,10 +8,6 @@ use super::{mean, variation};
 
 /// The bin that the axis falls on, if the data show it to within about a bin.
 pub fn find_centre(sinogram: ArrayView2<f64>, angles_deg: &[f64]) -> Option<f64> {
-    let moments = by_moments(sinogram, angles_deg);
-    let within = |bins: f64| {
-        moments.filter(|estimate| estimate.doubt < bins).map(|estimate| estimate.centre)
-    };
     let mirrored = || {
         // Attenuation, which unsettles the totals, can fake a match of a single pair.
         let is_steady = variation(sinogram.sum_axis(Axis(1)).view()) < 0.05;
@@ -19,7 +15,10 @@ pub fn find_centre(sinogram: ArrayView2<f64>, angles_deg: &[f64]) -> Option<f64>
             Mirror::new(sinogram, angles_deg).filter(|mirror| is_steady || mirror.pairs.len() >= 8);
         mirror.and_then(|mirror| mirror.best()).map(|(centre, _)| centre)
     };
-    within(1.0).or_else(mirrored).or(within(1.5))
+    by_moments(sinogram, angles_deg)
+        .filter(|estimate| estimate.doubt < 1.0)
+        .map(|estimate| estimate.centre)
+        .or_else(mirrored)
 }
 
 /// The bin that the axis falls on, if the data show beyond doubt that it is not `assumed`.

@@ -1,6 +1,10 @@
 //! Text tables as people save them: any usual separator, decimal commas, titles, comments, empty
 //! rows, and labels that pandas or R added.
 
+mod columns;
+
+pub(crate) use columns::Columns;
+
 use std::cell::OnceCell;
 use std::io::Read;
 use std::ops::Range;
