@@ -92,6 +92,12 @@ pub trait Real: num_traits::Float + SimdFloatElement + bytemuck::Pod + Send + Sy
         if divisor > Self::zero() { self / divisor } else { Self::zero() }
     }
 
+    /// Zero, if this is negative or below [`Self::VANISHING`].
+    #[inline(always)]
+    fn flushed(self) -> Self {
+        if self < Self::of(Self::VANISHING) { Self::zero() } else { self }
+    }
+
     /// `atanh(s) − s` for `|s| ≤ 3 − 2√2`.
     #[inline(always)]
     fn atanh_excess(self) -> Self {

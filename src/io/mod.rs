@@ -161,6 +161,11 @@ pub fn write_matrix(output: &Output, matrix: &CsMatI<f64, u32, usize>) -> Result
     })
 }
 
+/// A path without its extension, and that extension.
+pub(crate) fn split_name(path: &Path) -> (std::path::PathBuf, String) {
+    (path.with_extension(""), extension(path))
+}
+
 /// A name in the working folder for something made from `input`, without an extension.
 pub(crate) fn name_after(input: &Path, suffix: &str) -> std::path::PathBuf {
     let mut name = input.file_stem().unwrap_or_default().to_owned();

@@ -28,25 +28,45 @@ fn iterations(done: usize, stop: Stop) -> Vec<String> {
 
 pub(crate) fn reconstruction(facts: &reconstruct::Facts) -> Rows {
     let (setup, each) = (duration(facts.setup_seconds), duration(facts.seconds_per_iteration));
-    let deviance = facts
-        .convergence
-        .as_ref()
-        .map_or(Figure::Known(facts.deviance), |end| end.last.get("deviance"));
+    let subsets =
+        if facts.subsets > 1 { format!(", with {} subsets", facts.subsets) } else { String::new() };
     let mut rows = vec![
         row("image", format!("{}, from {:.4e} counts", shape(&facts.shape), facts.counts)),
         row("computed on", &facts.compute.device),
+        row("algorithm", format!("{}{subsets}", facts.algorithm)),
+    ];
+    let Some((likelihood, deviance)) = facts.log_likelihood.zip(facts.deviance) else {
+        rows.push(row("time", duration(facts.setup_seconds + facts.seconds_per_iteration)));
+        rows.extend(
+            facts.error.map(|error| row("error", format!("{} of the phantom", percent(error)))),
+        );
+        return rows;
+    };
+    let deviance =
+        facts.convergence.as_ref().map_or(Figure::Known(deviance), |end| end.last.get("deviance"));
+    rows.extend([
         iterations(facts.iterations, facts.stop),
         row("time", format!("{setup} to set up, then {each} an iteration")),
         row(
             "log-likelihood",
             format!(
-                "{:.7e} (deviance {})",
-                facts.log_likelihood,
+                "{likelihood:.7e} (deviance {})",
                 words(deviance, |value| format!("{value:.4e}"))
             ),
         ),
-    ];
+    ]);
+    rows.extend(
+        facts
+            .objective
+            .filter(|&objective| objective != likelihood)
+            .map(|objective| row("less the penalty", format!("{objective:.7e}"))),
+    );
+    rows.extend(facts.delta.map(|delta| row("Huber's delta", three_digits(delta))));
     rows.extend(facts.convergence.iter().flat_map(|end| convergence(end, facts.counts)));
+    let unsmoothed = facts.convergence.as_ref().and_then(|end| end.last.get("error").known());
+    let smoothed =
+        facts.error.zip(unsmoothed).filter(|(last, before)| (last / before - 1.0).abs() > 1e-3);
+    rows.extend(smoothed.map(|(error, _)| row("after smoothing", percent(error))));
     rows.extend(facts.rate.iter().flat_map(rate));
     rows
 }

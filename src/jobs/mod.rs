@@ -5,6 +5,7 @@ pub mod bench;
 pub(crate) mod describe;
 pub mod ecm;
 mod engine;
+mod method;
 pub mod reconstruct;
 mod record;
 mod scan;
@@ -18,6 +19,7 @@ use std::ops::ControlFlow;
 
 pub use beam::{AxisOrder, BeamOptions, Centre, Size};
 pub use engine::{BackendChoice, Compute, ComputeOptions};
+pub use method::{AlgorithmChoice, MethodOptions, PriorChoice, PriorOptions};
 pub use record::RecordOptions;
 pub use scan::ScanOptions;
 pub use watch::{Convergence, WatchOptions};

@@ -8,7 +8,7 @@ use ndarray::{Array2, Array3, ArrayD, ArrayView3, Axis, Zip};
 use super::beam::{BeamOptions, Centre, Size};
 use super::{Feedback, refuse};
 use crate::error::{Error, Result, ensure, fail};
-use crate::geometry::ParallelBeam;
+use crate::geometry::{ParallelBeam, Spacing};
 use crate::io;
 use crate::projector::{System, UserMatrix};
 use crate::tomography::{Measurement, consistency};
@@ -43,6 +43,8 @@ pub(super) struct Scan {
     pub background: Option<Array3<f64>>,
     /// The shape of the image in files: without a slice axis unless the scan had one.
     pub image_shape: Vec<usize>,
+    /// What the user says of a bare stack's slices, in bin widths.
+    pub slice_spacing: Option<f64>,
 }
 
 impl Scan {
@@ -50,7 +52,7 @@ impl Scan {
     pub fn of(system: System, counts: Array3<f64>, is_stack: bool) -> Self {
         let [rows, columns] = system.image_shape();
         let image_shape = [counts.dim().1, rows, columns][usize::from(!is_stack)..].to_vec();
-        Self { system, counts, factors: None, background: None, image_shape }
+        Self { system, counts, factors: None, background: None, image_shape, slice_spacing: None }
     }
 
     /// Roughly the multiply-adds that a projection takes as long as, on the CPU.
@@ -64,6 +66,30 @@ impl Scan {
         let [factors, background] = [&self.factors, &self.background]
             .map(|array| array.as_ref().and_then(|array| array.broadcast(self.counts.dim())));
         Measurement { counts: self.counts.view(), factors, background }
+    }
+
+    pub fn space_slices(&mut self, spacing: Option<f64>) -> Result<()> {
+        let is_bare_stack = matches!(self.system, System::Parallel(_)) && self.slices() > 1;
+        ensure!(
+            spacing.is_none() || is_bare_stack,
+            Usage,
+            "--slice-spacing is only for a bare stack of sinograms"
+        );
+        self.slice_spacing = spacing;
+        Ok(())
+    }
+
+    /// The voxels' spacing, which this option needs.
+    pub fn spacing_for(&self, option: &str) -> Result<Spacing> {
+        let side = match &self.system {
+            System::Parallel(beam) => beam.grid.pixel_bins,
+            System::Matrix(_) if self.image_shape.ends_with(&self.system.image_shape()) => 1.0,
+            System::Matrix(_) => fail!(
+                Usage,
+                "{option} needs to know which pixels are neighbours: add --size ROWSxCOLUMNS"
+            ),
+        };
+        Ok(Spacing { slice: self.slice_spacing, row: side, column: side })
     }
 
     pub fn slices(&self) -> usize {
@@ -191,7 +217,7 @@ impl ScanOptions {
         if has_slice_axis || slices > 1 {
             image_shape.insert(0, slices);
         }
-        Ok(Scan { system, counts, factors, background, image_shape })
+        Ok(Scan { system, counts, factors, background, image_shape, slice_spacing: None })
     }
 
     fn take_logarithm(&self, intensities: Array3<f64>) -> Result<Array3<f64>> {

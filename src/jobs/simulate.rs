@@ -83,7 +83,7 @@ pub fn run(options: &Options) -> Result<Facts> {
         Some(output) => outputs.claim(output, io::ARRAY_FORMATS)?,
         None => outputs.claim_unused(&io::name_after(path, "_sinogram"), "npy")?,
     };
-    let Simulation { scan, scale, .. } = super::engine::with_threads(options.threads, || {
+    let (scan, Truth { scale, .. }) = super::engine::with_threads(options.threads, || {
         options.simulation.simulate(path, &options.geometry)
     })?;
     let sinogram = options
@@ -100,10 +100,9 @@ pub fn run(options: &Options) -> Result<Facts> {
     })
 }
 
-pub(super) struct Simulation {
-    pub scan: Scan,
+pub(super) struct Truth {
     /// The phantom times `scale`, as `[slice, row, column]`: the image whose means the counts have.
-    pub truth: Array3<f64>,
+    pub image: Array3<f64>,
     pub scale: f64,
 }
 
@@ -132,7 +131,7 @@ impl PhantomOptions {
         Ok((counts, floor))
     }
 
-    pub(super) fn simulate(&self, path: &Path, geometry: &BeamOptions) -> Result<Simulation> {
+    pub(super) fn simulate(&self, path: &Path, geometry: &BeamOptions) -> Result<(Scan, Truth)> {
         let (counts, floor) = self.validate()?;
         ensure!(
             !(self.noise_free && self.seed.is_some()),
@@ -177,7 +176,7 @@ impl PhantomOptions {
         if !self.noise_free {
             phantom::draw_counts(&mut means, self.seed.unwrap_or(0));
         }
-        Ok(Simulation { scan: Scan::of(system, means, is_stack), truth: truth * scale, scale })
+        Ok((Scan::of(system, means, is_stack), Truth { image: truth * scale, scale }))
     }
 }
 

@@ -35,7 +35,7 @@ pub(super) fn solve<B: Backend>(
     let ready = Instant::now();
     let mut progress = Progress { feedback: problem.feedback, limit: problem.iterations };
     let outcome =
-        em::run(&mut slabs, problem.iterations, &mut [&mut WithinTolerance, &mut progress])?;
+        em::run(&mut slabs, problem.iterations, &mut [&mut BetweenRounds, &mut progress])?;
     Ok(Solution { outcome, ready, ..slabs.solution.expect("a round has run") })
 }
 
@@ -67,8 +67,13 @@ impl<B: Backend> Slabs<'_, '_, B> {
         let [truth, reference] =
             [&truth, &reference].map(|image| image.as_ref().map(|image| image.view()));
         let goals = problem.goals.map(|_| Goals { truth, reference, tolerance: None });
-        Problem { start, goals, ..Problem::new(problem.system, measurement, self.queued) }
-            .solve_on(self.projector)
+        Problem {
+            start,
+            goals,
+            subsets: problem.subsets,
+            ..Problem::new(problem.system, measurement, self.queued)
+        }
+        .solve_on(self.projector)
     }
 }
 
@@ -88,19 +93,19 @@ impl<B: Backend> Algorithm for Slabs<'_, '_, B> {
             image
                 .slice_axis_mut(Axis(0), range.clone().into())
                 .assign(&part.image.slice_axis(Axis(0), (..range.len()).into()));
-            part.shifts.truncate(range.len());
+            part.model.shifts.truncate(range.len());
             match &mut whole {
                 None => whole = Some(part),
                 Some(whole) => {
-                    whole.fit += part.fit;
+                    whole.fit.iter_mut().zip(part.fit).for_each(|(sum, fit)| *sum += fit);
                     whole
                         .samples
                         .iter_mut()
                         .zip(part.samples)
                         .for_each(|(sum, sample)| *sum += sample);
-                    whole.shifts.extend(part.shifts);
-                    whole.counts += part.counts;
-                    whole.left_out += part.left_out;
+                    whole.model.shifts.extend(part.model.shifts);
+                    whole.model.counts += part.model.counts;
+                    whole.model.left_out += part.model.left_out;
                 }
             }
         }
@@ -115,14 +120,20 @@ impl<B: Backend> Algorithm for Slabs<'_, '_, B> {
     }
 
     fn batch(&self) -> RangeInclusive<usize> {
-        ROUND..=ROUND
+        let round = self.problem.keep.map_or(ROUND, |(every, _)| {
+            (1..=ROUND).rev().find(|&round| every.is_multiple_of(round)).unwrap_or(1)
+        });
+        round..=round
     }
 }
 
-struct WithinTolerance;
+struct BetweenRounds;
 
-impl<B: Backend> Observer<Slabs<'_, '_, B>> for WithinTolerance {
-    fn review(&mut self, slabs: &mut Slabs<B>, _: usize) -> Result<Option<Stop>> {
+impl<B: Backend> Observer<Slabs<'_, '_, B>> for BetweenRounds {
+    fn review(&mut self, slabs: &mut Slabs<B>, iteration: usize) -> Result<Option<Stop>> {
+        slabs.solution.iter().try_for_each(|solution| {
+            slabs.problem.offer(iteration, || Ok(solution.image.clone()))
+        })?;
         let last = slabs.solution.as_ref().and_then(|solution| solution.samples.last());
         Ok(last.zip(slabs.problem.goals).and_then(|(sample, goals)| sample.stop(goals.tolerance)))
     }

@@ -7,50 +7,80 @@ use ndarray::{Array3, ArrayView3};
 use super::engine::Task;
 use super::{Feedback, Progress, Silent, slabs};
 use crate::backend::Backend;
-use crate::em::{self, Observer, Outcome};
-use crate::error::{Error, Result};
-use crate::memory;
+use crate::em::{self, Observer, Outcome, Stop};
+use crate::error::{Error, Result, ensure, fail};
+use crate::geometry::Footprint;
 use crate::monitor::{Goals, Sample, Tracker};
 use crate::projector::{Projector, System};
-use crate::tomography::{Fit, Measurement, Model, Reconstruction};
+use crate::tomography::{self, Filter, Fit, Measurement, Method, Model, Prior, Reconstruction};
+use crate::{memory, report};
+
+/// The share of the counts that OSEM may leave unexplained.
+const MOST_UNEXPLAINED: f64 = 0.01;
+
+/// Takes the image after some iteration.
+pub(super) type Keep<'a> = &'a dyn Fn(usize, Array3<f64>) -> Result<()>;
 
 #[derive(Clone, Copy)]
 pub(super) struct Problem<'a> {
     pub system: &'a System,
     pub measurement: Measurement<'a>,
+    pub method: Method,
+    pub subsets: usize,
+    pub prior: Option<Prior>,
     pub start: Option<ArrayView3<'a, f64>>,
     pub iterations: usize,
     /// What to measure each iterate against. Without it, nothing is measured.
     pub goals: Option<Goals<'a>>,
     /// Whether to keep some iterates to show.
     pub keeps_milestones: bool,
+    /// What to give the image to, and after every how many iterations.
+    pub keep: Option<(usize, Keep<'a>)>,
     pub feedback: &'a dyn Feedback,
 }
 
 pub(super) struct Solution {
     pub image: Array3<f64>,
     pub outcome: Outcome,
-    pub fit: Fit,
+    pub fit: Option<Fit>,
     /// One for each iterate, if there were goals.
     pub samples: Vec<Sample>,
     pub milestones: Vec<(usize, Array3<f64>)>,
-    pub shifts: Vec<f64>,
-    /// The counts that are modelled, and those that are left out.
-    pub counts: f64,
-    pub left_out: f64,
-    pub symmetries: usize,
+    pub model: ModelFacts,
     /// When set-up ended and the first iteration began.
     pub ready: Instant,
 }
 
-struct Milestones(Vec<(usize, Array3<f64>)>);
+/// What the [`Model`] made of the scan.
+#[derive(Default)]
+pub(super) struct ModelFacts {
+    pub shifts: Vec<f64>,
+    pub counts: f64,
+    pub left_out: f64,
+    pub prior: Option<Prior>,
+    pub symmetries: usize,
+}
 
-impl<B: Backend> Observer<Reconstruction<'_, B>> for Milestones {
+/// Takes the images that a problem wants kept.
+struct Images<'a, 'p>(&'a Problem<'p>, Vec<(usize, Array3<f64>)>);
+
+impl<B: Backend> Observer<Reconstruction<'_, B>> for Images<'_, '_> {
     fn observe(&mut self, run: &mut Reconstruction<B>, iteration: usize) -> Result<()> {
-        if em::is_milestone(iteration) {
-            self.0.push((iteration, run.image()?));
+        if self.0.keeps_milestones && em::is_milestone(iteration) {
+            self.1.push((iteration, run.image()?));
         }
-        Ok(())
+        self.0.offer(iteration, || run.image())
+    }
+}
+
+/// OSEM does its harm in the first pass, so a long run is checked then as well as at its end.
+struct EarlyCheck<'a, 'p>(&'a Problem<'p>);
+
+impl<B: Backend> Observer<Reconstruction<'_, B>> for EarlyCheck<'_, '_> {
+    fn review(&mut self, run: &mut Reconstruction<B>, iteration: usize) -> Result<Option<Stop>> {
+        let is_due = iteration == 1 && self.0.iterations > 30 && self.0.subsets > 1;
+        Ok((is_due && self.0.is_starved(&run.fit()?, run.estimate.model.counts()))
+            .then_some(Stop::Interrupted))
     }
 }
 
@@ -60,10 +90,14 @@ impl<'a> Problem<'a> {
         Self {
             system,
             measurement,
+            method: Method::Em,
+            subsets: 1,
+            prior: None,
             start: None,
             iterations,
             goals: None,
             keeps_milestones: false,
+            keep: None,
             feedback: &Silent,
         }
     }
@@ -82,32 +116,79 @@ impl<'a> Problem<'a> {
         products / (2e9 * lanes.min(16) as f64)
     }
 
+    /// Hands over the image after this iteration, if it is wanted.
+    pub fn offer(
+        &self,
+        iteration: usize,
+        image: impl FnOnce() -> Result<Array3<f64>>,
+    ) -> Result<()> {
+        let due = self.keep.filter(|&(every, _)| iteration > 0 && iteration.is_multiple_of(every));
+        due.map_or(Ok(()), |(_, keep)| keep(iteration, image()?))
+    }
+
     /// Reconstructs with a projector that takes all of this problem's slices at once.
     pub fn solve_on<B: Backend>(&self, projector: &dyn Projector<B>) -> Result<Solution> {
-        let model = Model::new(projector, self.measurement)?;
-        let mut reconstruction = Reconstruction::new(&model, self.start)?;
+        let model = Model::new(projector, self.measurement)?.with_prior(self.prior)?;
+        let mut run = Reconstruction::with_method(&model, self.start, self.method)?;
+        let mut tracker = self.goals.map(|goals| Tracker::new(&run, goals)).transpose()?;
+        let (mut images, mut check) = (Images(self, Vec::new()), EarlyCheck(self));
         let mut progress = Progress { feedback: self.feedback, limit: self.iterations };
-        let mut tracker =
-            self.goals.map(|goals| Tracker::new(&reconstruction, goals)).transpose()?;
-        let mut milestones = Milestones(Vec::new());
-        let mut observers: Vec<&mut dyn Observer<_>> = Vec::new();
-        observers.extend(tracker.as_mut().map(|tracker| tracker as &mut dyn Observer<_>));
-        observers.extend(self.keeps_milestones.then_some(&mut milestones as &mut dyn Observer<_>));
-        observers.push(&mut progress);
+        let mut observers: Vec<&mut dyn Observer<_>> =
+            Vec::from_iter(tracker.as_mut().map(|tracker| tracker as _));
+        observers.extend([&mut images as &mut dyn Observer<_>, &mut check, &mut progress]);
         let ready = Instant::now();
-        let outcome = em::run(&mut reconstruction, self.iterations, &mut observers)?;
+        let outcome = em::run(&mut run, self.iterations, &mut observers)?;
         Ok(Solution {
-            image: reconstruction.image()?,
+            image: run.image()?,
             outcome,
-            fit: reconstruction.fit()?,
+            fit: Some(run.fit()?),
             samples: tracker.map_or(Ok(Vec::new()), |tracker| tracker.finish(&model))?,
-            milestones: milestones.0,
-            shifts: model.shifts().to_vec(),
-            counts: model.counts(),
-            left_out: model.left_out(),
-            symmetries: projector.symmetries(),
+            milestones: images.1,
+            model: ModelFacts {
+                shifts: model.shifts().to_vec(),
+                counts: model.counts(),
+                left_out: model.left_out(),
+                prior: model.prior(),
+                symmetries: projector.symmetries(),
+            },
             ready,
         })
+    }
+
+    fn is_starved(&self, fit: &Fit, counts: f64) -> bool {
+        self.subsets > 1 && self.prior.is_none() && fit.unexplained > MOST_UNEXPLAINED * counts
+    }
+
+    fn solve<B: Backend>(&self, backend: &B) -> Result<Solution> {
+        let [rows, columns] = self.system.image_shape();
+        let (voxels, bins) = (
+            self.slices() as f64 * rows as f64 * columns as f64,
+            self.measurement.counts.len() as f64,
+        );
+        // The result in f64, and the backend's arrays with their copies in passing.
+        let values = if B::QUEUES {
+            2.0 * (voxels + bins)
+        } else {
+            (6.0 + self.subsets as f64) * voxels + 5.0 * bins
+        };
+        memory::require(8.0 * voxels + size_of::<B::Real>() as f64 * values, "the reconstruction")?;
+
+        // Only ML-EM and OSEM treat each slice alone and keep nothing but the image.
+        let can_split = self.method == Method::Em && self.prior.is_none();
+        // A card's free memory cannot be asked for, so halve the slab until one fits.
+        let mut slab = self.slices();
+        loop {
+            let projector = self.system.projector_with_subsets(backend, slab, self.subsets)?;
+            let solution = if slab == self.slices() {
+                self.solve_on(&*projector)
+            } else {
+                slabs::solve(self, &*projector)
+            };
+            match solution {
+                Err(Error::DeviceMemory(_)) if slab > 1 && can_split => slab = slab.div_ceil(2),
+                solution => return solution,
+            }
+        }
     }
 }
 
@@ -115,31 +196,75 @@ impl Task for Problem<'_> {
     type Output = Solution;
 
     fn run<B: Backend>(&self, backend: &B) -> Result<Solution> {
-        let [rows, columns] = self.system.image_shape();
-        let (voxels, bins) = (
-            self.slices() as f64 * rows as f64 * columns as f64,
-            self.measurement.counts.len() as f64,
-        );
-        // The result in f64, and the backend's arrays with their copies in passing.
-        let arrays = if B::QUEUES { 2.0 } else { 6.0 };
-        memory::require(
-            8.0 * voxels + arrays * size_of::<B::Real>() as f64 * (voxels + bins),
-            "the reconstruction",
-        )?;
-
-        // A card's free memory cannot be asked for, so halve the slab until one fits.
-        let mut slab = self.slices();
-        loop {
-            let projector = self.system.projector(backend, slab)?;
-            let solution = if slab == self.slices() {
-                self.solve_on(&*projector)
-            } else {
-                slabs::solve(self, &*projector)
-            };
-            match solution {
-                Err(Error::DeviceMemory(_)) if slab > 1 => slab = slab.div_ceil(2),
-                solution => return solution,
-            }
+        self.system.subsets(self.subsets)?;
+        let starved_share = |problem: &Problem, solution: &Solution| {
+            let fit = solution.fit.filter(|fit| problem.is_starved(fit, solution.model.counts));
+            fit.map(|fit| fit.unexplained / solution.model.counts)
+        };
+        let solution = self.solve(backend)?;
+        let Some(share) = starved_share(self, &solution) else { return Ok(solution) };
+        let mut fewer = Problem {
+            start: self.start,
+            subsets: self.subsets / 2,
+            ..Problem::new(self.system, self.measurement, 2)
+        };
+        while fewer.subsets > 1 && starved_share(&fewer, &fewer.solve(backend)?).is_some() {
+            fewer.subsets /= 2;
         }
+        fail!(
+            Input,
+            "the counts are too sparse for {} subsets, which zero voxels for good and leave {} of them unexplained: use --subsets {}",
+            self.subsets,
+            report::percent(share),
+            fewer.subsets
+        )
+    }
+}
+
+/// Filtered back projection of a problem's scan.
+pub(super) struct Fbp<'a, 'p> {
+    pub problem: &'a Problem<'p>,
+    pub filter: Filter,
+}
+
+impl Task for Fbp<'_, '_> {
+    type Output = Solution;
+
+    fn run<B: Backend>(&self, backend: &B) -> Result<Solution> {
+        let Problem { system, measurement, .. } = *self.problem;
+        let System::Parallel(beam) = system else {
+            fail!(Usage, "--algorithm fbp needs a parallel-beam sinogram")
+        };
+        ensure!(
+            beam.footprint == Footprint::Strip,
+            Usage,
+            "--projector line does not go with --algorithm fbp: its lines would show in the image"
+        );
+        let (projector, ready) =
+            (system.projector(backend, self.problem.slices())?, Instant::now());
+        let values = projector.image_layout().values() + measurement.counts.len();
+        memory::require(24.0 * values as f64, "the reconstruction")?;
+        Ok(Solution {
+            image: tomography::filtered_back_projection(
+                &*projector,
+                beam,
+                measurement,
+                self.filter,
+            )?,
+            outcome: Outcome {
+                iterations: 1,
+                stop: Stop::Iterations,
+                seconds: ready.elapsed().as_secs_f64(),
+            },
+            fit: None,
+            samples: Vec::new(),
+            milestones: Vec::new(),
+            model: ModelFacts {
+                counts: measurement.counts.sum(),
+                symmetries: projector.symmetries(),
+                ..ModelFacts::default()
+            },
+            ready,
+        })
     }
 }

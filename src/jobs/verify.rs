@@ -9,7 +9,8 @@ use super::record::{RecordOptions, settings_section};
 use super::scan::Scan;
 use super::simulate::{PhantomOptions, load_phantom};
 use super::{
-    BeamOptions, Compute, ComputeOptions, Feedback, ScanOptions, Size, describe, refuse, watch,
+    BeamOptions, Compute, ComputeOptions, Feedback, PriorOptions, ScanOptions, Size, describe,
+    refuse, watch,
 };
 use crate::backend::{Backend, Cpu, Real};
 use crate::em::dense::Vector;
@@ -21,7 +22,7 @@ use crate::monitor::{Claim, Limit, Objective, Rate, Verdict, Work};
 use crate::phantom;
 use crate::projector::System;
 use crate::report::{Page, Section};
-use crate::tomography::{Model, Reconstruction};
+use crate::tomography::{Model, Potential, Prior, Reconstruction};
 
 /// The most pixels along a side of a simulated scan. Beyond it the rate cannot be found in time.
 const MAX_SIZE: usize = 512;
@@ -56,6 +57,9 @@ pub struct Options {
     /// What a bin measures [default: line]
     #[arg(long, value_enum, ignore_case = true)]
     pub projector: Option<Footprint>,
+    /// A prior, for penalised EM.
+    #[command(flatten)]
+    pub penalty: PriorOptions,
     /// What to write.
     #[command(flatten)]
     pub record: RecordOptions,
@@ -72,7 +76,7 @@ pub struct Facts {
     pub compute: Compute,
     /// Pixels that some ray sees.
     pub unknowns: usize,
-    /// At θ*.
+    /// At θ*, less any penalty.
     pub log_likelihood: f64,
     /// What the theory predicts.
     #[serde(flatten)]
@@ -92,6 +96,7 @@ pub struct Facts {
 
 /// Runs the checks. One that fails is no error: see [`Facts::passed`].
 pub fn run(options: &Options, feedback: &dyn Feedback) -> Result<Facts> {
+    options.penalty.validate()?;
     options.compute.with_threads(|| {
         let inputs = [&options.scan, &options.matrix, &options.phantom];
         let outputs = Outputs::new(inputs.into_iter().flatten().map(PathBuf::as_path));
@@ -114,17 +119,24 @@ impl Task for Job<'_> {
         let (options, mut outputs) = (self.options, self.outputs.clone());
         let records = options.record.claim(&mut outputs)?;
         let (scan, exact) = options.problem(self.feedback)?;
+        let prior = options.penalty.prior(&scan)?;
+        ensure!(
+            prior.is_none_or(|prior| prior.potential == Potential::Quadratic),
+            Usage,
+            "Theorem 1 needs a smooth Q, so verify takes only --prior quadratic; --history shows the others' objective"
+        );
+        let exact = exact.filter(|_| prior.is_none());
         let mut examples = Vec::new();
         for example in [Example::NormMatters, Example::AboveAlpha] {
             let (system, image) = example.problem()?;
             let counts = system.projector(&Cpu::<f64>::new(), 1)?.project(image.view())?;
             let scan = Scan::of(system, counts, false);
-            examples.push(with_verifier(backend, &scan, Some(&image), |verifier| {
+            examples.push(with_verifier(backend, &scan, None, Some(&image), |verifier| {
                 example.check(verifier)
             })?);
         }
 
-        with_verifier(backend, &scan, exact.as_ref(), |verifier| {
+        with_verifier(backend, &scan, prior, exact.as_ref(), |verifier| {
             verifier.is_standard = options.is_standard();
             let found = verifier.verify()?;
             let (objective, limit) = (verifier.objective, verifier.limit);
@@ -187,13 +199,14 @@ fn page(options: &Options, facts: &Facts, frames: Vec<(String, ndarray::Array2<f
 fn with_verifier<B: Backend, R>(
     backend: &B,
     scan: &Scan,
+    prior: Option<Prior>,
     exact: Option<&Array3<f64>>,
     check: impl FnOnce(&mut Verifier) -> Result<R>,
 ) -> Result<R> {
     let projector = scan.system.projector(&Cpu::<f64>::new(), 1)?;
     let cost = scan.projection_cost(projector.symmetries());
-    let model = Model::new(&*projector, scan.measurement())?;
-    let objective = Objective::new(&model, Work::new(Work::FULL, cost));
+    let model = Model::new(&*projector, scan.measurement())?.with_prior(prior)?;
+    let objective = Objective::new(&model, Work::new(Work::FULL, cost))?;
     let limit = Limit::find(
         &objective,
         exact.map(|image| objective.flatten(image.view())).transpose()?,
@@ -201,12 +214,12 @@ fn with_verifier<B: Backend, R>(
     )?;
 
     let tested_projector = scan.system.projector(backend, 1)?;
-    let tested_model = Model::new(&*tested_projector, scan.measurement())?;
+    let tested_model = Model::new(&*tested_projector, scan.measurement())?.with_prior(prior)?;
     let mut tested = Reconstruction::new(&tested_model, None)?;
     check(&mut Verifier {
         objective: &objective,
         limit: &limit,
-        weights: objective.weights(&limit.image),
+        weights: objective.weights(&limit.image)?,
         step: &mut |image| tested.step_from(image.as_slice()).map(Vector::from),
         round_off: B::Real::ROUND_OFF,
         // Each step on a GPU is a round trip.
@@ -229,6 +242,7 @@ impl Options {
 
     fn is_standard(&self) -> bool {
         self.scan.is_none()
+            && self.penalty.prior.is_none()
             && self.size.is_none()
             && self.simulation_given().iter().all(|option| !option.1)
     }

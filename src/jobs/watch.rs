@@ -11,7 +11,7 @@ use crate::error::{Result, ensure};
 use crate::io::Precision;
 use crate::monitor::{self, History, Limit, Objective, Rate, Row, Work};
 use crate::report::convergence::Prediction;
-use crate::tomography::Model;
+use crate::tomography::{Model, Potential, Prior};
 
 /// Options that measure a reconstruction's convergence.
 #[derive(Clone, Debug, Default, clap::Args, serde::Serialize)]
@@ -77,14 +77,23 @@ impl WatchOptions {
     pub(super) fn reference(
         &self,
         scan: &Scan,
+        prior: Option<Prior>,
         exact: Option<&Array3<f64>>,
         has_floor: bool,
         feedback: &dyn Feedback,
-    ) -> Result<Option<(Array3<f64>, Rate)>> {
+    ) -> Result<Option<(Array3<f64>, Option<Rate>)>> {
         if self.reference.is_none() && !(has_floor && exact.is_some()) {
             return Ok(None);
         }
         let given = self.reference_file().map(|path| scan.read_image(path)).transpose()?;
+        if prior.is_some_and(|prior| prior.potential != Potential::Quadratic) {
+            ensure!(
+                given.is_some(),
+                Usage,
+                "--reference auto takes no prior but the quadratic one: give the maximiser as a FILE"
+            );
+            return Ok(given.map(|image| (image, None)));
+        }
         let operations = if self.reference.is_some() { Work::FULL } else { Work::FULL / 100.0 };
         let projector = scan.system.projector(&Cpu::<f64>::new(), scan.slices())?;
         let cost = scan.projection_cost(projector.symmetries());
@@ -95,8 +104,8 @@ impl WatchOptions {
                 work.limit()
             ));
         }
-        let model = Model::new(&*projector, scan.measurement())?;
-        let objective = Objective::new(&model, work);
+        let model = Model::new(&*projector, scan.measurement())?.with_prior(prior)?;
+        let objective = Objective::new(&model, work)?;
         let limit = match given
             .as_ref()
             .or(exact)
@@ -106,6 +115,6 @@ impl WatchOptions {
             Some(image) => Limit::at(&objective, image, false)?,
             None => Limit::find(&objective, None, false)?,
         };
-        Ok(Some((objective.unflatten(&limit.image), limit.rate)))
+        Ok(Some((objective.unflatten(&limit.image), Some(limit.rate))))
     }
 }

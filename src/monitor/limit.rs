@@ -91,7 +91,7 @@ impl Limit {
             Input,
             "the maximiser is zero everywhere, so there is no rate to find"
         );
-        let (at, weights) = (objective.expect(&image)?, objective.weights(&image));
+        let (at, weights) = (objective.expect(&image)?, objective.weights(&image)?);
 
         // In ln θ, EM's Jacobian is I − G, once both are scaled by the square root of the weights.
         let scale = image.zip_map(&weights, |pixel, weight| pixel.over(weight.sqrt()));
@@ -118,6 +118,9 @@ impl Limit {
                     "the reference is not a maximiser: an EM step would change it by {residual:.1e}"
                 )
             }),
+            objective
+                .has_penalty()
+                .then(|| "there is a prior, so the rate is that of Theorem 1".into()),
             (!zeros.is_empty()).then(|| {
                 format!("θ* is zero in {} of {} pixels", zeros.len(), zeros.len() + support.len())
             }),

@@ -5,9 +5,11 @@ use super::objective::{Expectation, Objective};
 use super::theorem1::Surrogate;
 use crate::Result;
 use crate::em::dense::{Matrix, Vector};
+use crate::tomography::surrogate_maximum;
 
 /// `Q(x, x̄) = Σ (N(x̄)·x − s·eˣ)`, where x is `ln θ` on a support and N the counts that the E-step
-/// gives each pixel.
+/// gives each pixel. With a prior, the cost at θ̄ stands for s, and De Pierro's `stiffness·(θ − θ̄)²/2`
+/// is subtracted.
 pub struct LogSurrogate<'a> {
     objective: &'a Objective<'a>,
     support: Vec<usize>,
@@ -17,6 +19,7 @@ pub struct LogSurrogate<'a> {
 pub struct Given {
     image: Vector,
     at: Expectation,
+    cost: Vector,
 }
 
 impl<'a> LogSurrogate<'a> {
@@ -51,38 +54,56 @@ impl<'a> LogSurrogate<'a> {
 
 impl Surrogate for LogSurrogate<'_> {
     type Given = Given;
-    const COUPLING_IGNORES_POINT: bool = true;
+
+    fn coupling_ignores_point(&self) -> bool {
+        !self.objective.has_penalty()
+    }
 
     fn given(&self, previous: &Vector) -> Result<Given> {
         let image = self.image(previous);
-        Ok(Given { at: self.objective.expect(&image)?, image })
+        Ok(Given { at: self.objective.expect(&image)?, cost: self.objective.cost(&image)?, image })
     }
 
     fn maximiser(&self, given: &Given) -> Result<Vector> {
-        Ok(self
-            .shared_counts(given)
-            .zip_map(&self.restrict(&self.objective.sensitivity), |counts, seen| {
-                (counts / seen).ln()
-            }))
+        let best = |&pixel: &usize| {
+            surrogate_maximum(
+                given.image[pixel],
+                given.at.back[pixel],
+                given.cost[pixel],
+                self.objective.stiffness[pixel],
+            )
+            .ln()
+        };
+        Ok(Vec::from_iter(self.support.iter().map(best)).into())
     }
 
     fn shortfall(&self, given: &Given, best: &Vector, point: &Vector) -> f64 {
         self.shared_counts(given).dot(&(point - best).map(|change| change.exp_m1() - change))
+            + 0.5
+                * self
+                    .restrict(&self.objective.stiffness)
+                    .dot(&point.zip_map(best, |point, best| (point.exp() - best.exp()).powi(2)))
     }
 
-    fn curvature(&self, _: &Given, point: &Vector, directions: &Matrix) -> Result<Matrix> {
-        let diagonal =
-            self.restrict(&self.objective.sensitivity).component_mul(&point.map(f64::exp));
+    fn curvature(&self, given: &Given, point: &Vector, directions: &Matrix) -> Result<Matrix> {
+        let image = self.image(point);
+        let slope =
+            &given.cost + self.objective.stiffness.component_mul(&(&image * 2.0 - &given.image));
+        let diagonal = self.restrict(&slope.component_mul(&image));
         Ok(directions.map_with_location(|row, _, value| diagonal[row] * value))
     }
 
-    fn coupling(&self, given: &Given, _: &Vector, directions: &Matrix) -> Result<Matrix> {
-        let mut product = directions.clone();
+    fn coupling(&self, given: &Given, point: &Vector, directions: &Matrix) -> Result<Matrix> {
+        let (mut product, image) = (directions.clone(), self.image(point));
         for mut column in product.column_iter_mut() {
             let change = self.widen(&column.clone_owned()).component_mul(&given.image);
             let curved =
                 self.objective.hessian_times(&given.at, &change)?.component_mul(&given.image);
-            column.copy_from(&self.restrict(&(change.component_mul(&given.at.back) - curved)));
+            let stiff = self.objective.stiffness.component_mul(&change).component_mul(&image);
+            let rough = self.objective.roughness(&change)?.component_mul(&(&given.image - &image));
+            column.copy_from(
+                &self.restrict(&(change.component_mul(&given.at.back) - curved + stiff + rough)),
+            );
         }
         Ok(product)
     }

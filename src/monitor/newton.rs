@@ -114,7 +114,7 @@ fn hessian_diagonal(objective: &Objective, at: &Expectation) -> Result<Vector> {
             0.75 * objective.back(signs)?.map(|x| x * x).zip_map(&unsquared, f64::over).sum();
     }
     let seen = unsquared.iter().filter(|&&value| value > 0.0).count();
-    Ok(unsquared * squares.over(seen as f64))
+    Ok(unsquared * squares.over(seen as f64) + &objective.stiffness * 0.5)
 }
 
 fn conjugate_gradients(

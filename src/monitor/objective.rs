@@ -7,7 +7,7 @@ use ndarray::{Array3, ArrayView3};
 use crate::Result;
 use crate::backend::{Cpu, Real};
 use crate::em::dense::Vector;
-use crate::tomography::Model;
+use crate::tomography::{Model, PenaltyTerms};
 
 /// A limit on the projections that an analysis may do. It is counted, not timed, so that results
 /// repeat.
@@ -39,7 +39,7 @@ impl Work {
     }
 }
 
-/// `L(θ) = Σ (Y ln ŷ − ŷ)` with `ŷ = factors · Pθ + background`. Images are flat vectors.
+/// `Σ (Y ln ŷ − ŷ)` with `ŷ = factors · Pθ + background`, less any quadratic penalty. Images are flat vectors.
 pub struct Objective<'a> {
     model: &'a Model<'a, Cpu<f64>>,
     pub(super) work: Work,
@@ -47,6 +47,8 @@ pub struct Objective<'a> {
     pub(super) background: Vector,
     /// `s = Pᵀ·factors`.
     pub sensitivity: Vector,
+    /// The curvature of the penalty's separable surrogate.
+    pub(super) stiffness: Vector,
 }
 
 /// The E-step at one image.
@@ -59,11 +61,15 @@ pub(super) struct Expectation {
 }
 
 impl<'a> Objective<'a> {
-    /// The objective of a model that has a single subset.
-    pub fn new(model: &'a Model<'a, Cpu<f64>>, work: Work) -> Self {
+    /// The objective of a model that has a single subset, and no prior but the quadratic one.
+    pub fn new(model: &'a Model<'a, Cpu<f64>>, work: Work) -> Result<Self> {
+        let mut penalty = PenaltyTerms::new(model)?;
+        penalty.evaluate(model, &model.sensitivity)?;
         let [data] = &model.data[..] else { panic!("the model has subsets") };
         let in_own_unit = |values: &Vec<f64>| Vector::from(values.clone()) * model.unit;
-        Self {
+        Ok(Self {
+            stiffness: Vector::from(penalty.stiffness(model).clone())
+                * (f64::from(model.prior.is_some()) / model.unit),
             model,
             work,
             counts: in_own_unit(&data.counts),
@@ -72,7 +78,7 @@ impl<'a> Objective<'a> {
                 .as_ref()
                 .map_or(Vector::zeros(data.counts.len()), in_own_unit),
             sensitivity: model.sensitivity.clone().into(),
-        }
+        })
     }
 
     /// A `[slice, row, column]` image as a vector, with the pixels that no ray sees at 0.
@@ -127,8 +133,23 @@ impl<'a> Objective<'a> {
     }
 
     /// What a unit more of each pixel costs. At a maximum `back` equals it on the support.
-    pub(super) fn cost(&self, _image: &Vector) -> Result<Vector> {
-        Ok(self.sensitivity.clone())
+    pub(super) fn cost(&self, image: &Vector) -> Result<Vector> {
+        Ok(self.roughness(image)? + &self.sensitivity)
+    }
+
+    /// The penalty's gradient, which is also its Hessian times `image`.
+    pub(super) fn roughness(&self, image: &Vector) -> Result<Vector> {
+        let Some(prior) = self.model.prior else { return Ok(image * 0.0) };
+        // The kernel adds the sensitivity, so the gradient is made far the larger and then scaled back.
+        let gain = (1e6 * self.sensitivity.max()).over(prior.beta * image.amax());
+        let mut penalty = PenaltyTerms::new(self.model)?;
+        penalty.evaluate(self.model, (image * gain).data.as_vec())?;
+        Ok((Vector::from(penalty.cost(self.model).clone()) - &self.sensitivity)
+            * 1f64.over(gain * self.model.unit))
+    }
+
+    pub(super) fn has_penalty(&self) -> bool {
+        self.model.prior.is_some()
     }
 
     /// The factor by which the update shrinks each pixel that is nearly zero.
@@ -136,16 +157,20 @@ impl<'a> Objective<'a> {
         Ok(at.back.zip_map(&self.cost(image)?, f64::over))
     }
 
-    /// The Hessian's rank is at most this.
+    /// The Hessian's rank is at most this. A penalty fills it.
     pub(super) fn rank_bound(&self) -> usize {
-        self.counts.iter().filter(|&&counts| counts > 0.0).count()
+        if self.has_penalty() {
+            usize::MAX
+        } else {
+            self.counts.iter().filter(|&&counts| counts > 0.0).count()
+        }
     }
 
     pub(super) fn has_background(&self) -> bool {
         self.model.data[0].background.is_some()
     }
 
-    /// The EM update.
+    /// The ML-EM update, which ignores the penalty.
     pub fn update(&self, image: &Vector) -> Result<Vector> {
         Ok(self
             .expect(image)?
@@ -153,31 +178,34 @@ impl<'a> Objective<'a> {
             .zip_zip_map(image, &self.sensitivity, |back, pixel, seen| pixel * back.over(seen)))
     }
 
-    /// `−∇²L · direction`.
+    /// Minus the Hessian, times a direction.
     pub(super) fn hessian_times(&self, at: &Expectation, direction: &Vector) -> Result<Vector> {
-        self.back(self.forward(direction)?.component_mul(&at.curvatures))
+        Ok(self.back(self.forward(direction)?.component_mul(&at.curvatures))?
+            + self.roughness(direction)?)
     }
 
     /// The weights D of the log norm about an image: the curvature of EM's surrogate in `ln θ`.
-    pub fn weights(&self, image: &Vector) -> Vector {
-        self.sensitivity.component_mul(image)
+    pub fn weights(&self, image: &Vector) -> Result<Vector> {
+        Ok((self.cost(image)? + self.stiffness.component_mul(image)).component_mul(image))
     }
 
-    /// The log-likelihood.
+    /// The log-likelihood, less the penalty.
     pub fn value(&self, image: &Vector) -> Result<f64> {
         let term =
             |counts: f64, mean: f64| if counts > 0.0 { counts * mean.ln() - mean } else { -mean };
-        Ok(self.counts.zip_map(&self.means(image)?, term).sum())
+        Ok(self.counts.zip_map(&self.means(image)?, term).sum()
+            - 0.5 * self.roughness(image)?.dot(image))
     }
 
     /// `L(image + change) − L(image)`, without cancellation. It is not finite if counts are left
     /// with no mean.
-    pub(super) fn gain(&self, _image: &Vector, means: &Vector, change: &Vector) -> Result<f64> {
+    pub(super) fn gain(&self, image: &Vector, means: &Vector, change: &Vector) -> Result<f64> {
         let term = |counts: f64, mean: f64, change: f64| match counts > 0.0 {
             true => counts * (change / mean).ln_1p() - change,
             false => -change,
         };
-        Ok(self.counts.zip_zip_map(means, &self.forward(change)?, term).sum())
+        Ok(self.counts.zip_zip_map(means, &self.forward(change)?, term).sum()
+            - self.roughness(change)?.dot(&(image + change * 0.5)))
     }
 
     /// How far an image is from a maximum: the largest relative gradient that could still raise it.

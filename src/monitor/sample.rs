@@ -83,6 +83,9 @@ pub fn tabulate(samples: &[Sample], goals: &Goals) -> History {
             .map(|_| (now / before).sqrt())
     };
     add("log_likelihood", &|sample, _| Figure::Known(sample.fit.log_likelihood));
+    if samples.iter().any(|sample| sample.fit.penalty > 0.0) {
+        add("objective", &|sample, _| Figure::Known(sample.fit.objective()));
+    }
     add("deviance", &|sample, _| square(sample, sample.fit.deviance));
     add("step", &|sample, index| match index {
         0 => Figure::Absent,

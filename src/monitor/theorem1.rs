@@ -13,7 +13,9 @@ pub trait Surrogate {
     type Given;
 
     /// Whether `∇¹¹Q` is the same for every θ, which saves much work.
-    const COUPLING_IGNORES_POINT: bool = false;
+    fn coupling_ignores_point(&self) -> bool {
+        false
+    }
 
     /// The E-step at θ̄.
     fn given(&self, previous: &Vector) -> Result<Self::Given>;
@@ -173,7 +175,7 @@ impl<Q: Surrogate> Theorem1<'_, Q> {
         let mut coupling = self.mean(Q::coupling, &path, &best, &identity)?;
         let edges = probes.iter().map(|probe| self.edge(&given, &best, previous, probe));
         for point in [best.clone()].into_iter().chain(edges) {
-            if !Q::COUPLING_IGNORES_POINT {
+            if !self.surrogate.coupling_ignores_point() {
                 coupling = self.mean(Q::coupling, &path, &point, &identity)?;
             }
             let product =

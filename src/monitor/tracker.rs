@@ -104,7 +104,8 @@ impl<B: Backend> Observer<Reconstruction<'_, B>> for Tracker<B> {
         let (backend, pixels) = (model.backend(), model.pixels());
         estimate.expect()?;
         let mut first = self.pending * self.stride;
-        let inputs = [&estimate.image, &model.sensitivity, &estimate.back, &model.sensitivity];
+        let inputs =
+            [&estimate.image, &model.sensitivity, &estimate.back, estimate.penalty.cost(model)];
         backend.reduce(
             &Progress,
             pixels,

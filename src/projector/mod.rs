@@ -4,6 +4,7 @@ mod layout;
 mod matrix;
 mod packed;
 mod parallel;
+mod subsets;
 
 use std::sync::Arc;
 
@@ -123,14 +124,40 @@ impl System {
         }
     }
 
+    /// The views of each of `count` subsets, in the order that they are visited.
+    ///
+    /// Views that a symmetry relates stay together if there are enough such orbits to share out.
+    pub fn subsets(&self, count: usize) -> Result<Vec<Vec<usize>>> {
+        let views = self.data_shape()[0];
+        ensure!(
+            (1..=views).contains(&count),
+            Usage,
+            "--subsets must be from 1 to its {views} views"
+        );
+        Ok(match self {
+            Self::Parallel(beam) => parallel::subsets(beam, count),
+            Self::Matrix(_) => subsets::deal((0..views).map(Some), count),
+        })
+    }
+
     /// The projector for a stack of `slices`. Each direction is packed when it is first used.
     pub fn projector<B: Backend>(
         &self,
         backend: &B,
         slices: usize,
     ) -> Result<Box<dyn Projector<B>>> {
+        self.projector_with_subsets(backend, slices, 1)
+    }
+
+    /// As [`Self::projector`], split into [`Self::subsets`].
+    pub fn projector_with_subsets<B: Backend>(
+        &self,
+        backend: &B,
+        slices: usize,
+        subsets: usize,
+    ) -> Result<Box<dyn Projector<B>>> {
         ensure!(slices > 0, Input, "the stack has no slices");
-        let subsets = vec![(0..self.data_shape()[0]).collect()];
+        let subsets = self.subsets(subsets)?;
         let plan = match self {
             Self::Parallel(beam) => parallel::plan(beam, &subsets, slices, size_of::<B::Real>())?,
             Self::Matrix(matrix) => matrix::plan(matrix, &subsets, slices, size_of::<B::Real>())?,

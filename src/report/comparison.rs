@@ -42,7 +42,7 @@ pub(crate) fn comparison(
         counts.index_axis(Axis(1), slice),
         image.index_axis(Axis(0), slice),
     );
-    let iterations = history.rows().next_back().map_or(0, |row| row.iteration);
+    let last = history.rows().next_back();
     let difference = &image - &truth;
     let panels = [
         Panel { title, values: truth, scale: Scale::heat(truth), keeps_shape: true },
@@ -53,7 +53,9 @@ pub(crate) fn comparison(
             keeps_shape: false,
         },
         Panel {
-            title: format!("Result, iteration {iterations}"),
+            title: last
+                .as_ref()
+                .map_or("Result".into(), |row| format!("Result, iteration {}", row.iteration)),
             values: image,
             scale: Scale::heat(truth),
             keeps_shape: true,
@@ -67,13 +69,16 @@ pub(crate) fn comparison(
     ];
 
     let width = MARGIN + panels.len() as u32 * (SIDE + MARGIN);
-    let mut canvas = RgbImage::from_pixel(width + CHART, HEIGHT, Rgb([255; 3]));
+    let mut canvas =
+        RgbImage::from_pixel(width + CHART * u32::from(last.is_some()), HEIGHT, Rgb([255; 3]));
     for (index, panel) in (0..).zip(&panels) {
         panel.draw(&mut canvas, MARGIN + index * (SIDE + MARGIN))?;
     }
     let size = canvas.dimensions();
     let area = BitMapBackend::with_buffer(&mut canvas, size).into_drawing_area();
-    convergence::overview(history).draw(&area.split_horizontally(width).1)?;
+    if last.is_some() {
+        convergence::overview(history).draw(&area.split_horizontally(width).1)?;
+    }
     drop(area);
     Ok(canvas)
 }

@@ -43,6 +43,7 @@ pub(crate) fn figure(runs: &[(&str, &History)], prediction: Prediction) -> Vec<C
 pub(crate) fn all(runs: &[(&str, &History)], prediction: Prediction) -> Vec<Chart> {
     let others = [
         ("log_likelihood", Chart::new("Log-likelihood")),
+        ("objective", Chart::new("Penalised log-likelihood")),
         ("gap", Chart::new("Certified distance to the maximum").logarithmic()),
         ("divergence", Chart::new("Divergence K").logarithmic()),
         ("error", Chart::new("Error against the phantom")),

@@ -8,8 +8,8 @@ use crate::backend::{Real, Word};
 macro_rules! bin_shader {
     ($name:literal) => {
         concat!(
-            include_str!("../../shaders/shared/poisson.wgsl"),
-            include_str!(concat!("../../shaders/", $name, ".wgsl"))
+            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/shaders/shared/poisson.wgsl")),
+            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/shaders/", $name, ".wgsl"))
         )
     };
 }

@@ -50,12 +50,10 @@ impl Kernel<2, 1> for Update {
         [image]: [&mut [T]; 1],
         _: &mut [f64],
     ) {
-        let vanishing = T::of(T::VANISHING);
         for ((pixel, &back), &sensitivity) in
             image.iter_mut().zip(&back[items.clone()]).zip(&sensitivity[items])
         {
-            let next = *pixel * (back / sensitivity);
-            let next = if next < vanishing { T::zero() } else { next };
+            let next = (*pixel * (back / sensitivity)).flushed();
             *pixel = if sensitivity > T::zero() { next } else { *pixel };
         }
     }
@@ -122,6 +120,8 @@ pub(crate) struct Combine {
 
 impl Combine {
     pub const ADD: Self = Self { keep: 1.0, gain: 1.0 };
+    pub const SUBTRACT: Self = Self { keep: 1.0, gain: -1.0 };
+    pub const COPY: Self = Self { keep: 0.0, gain: 1.0 };
 }
 
 impl Kernel<1, 1> for Combine {
@@ -146,5 +146,29 @@ impl Kernel<1, 1> for Combine {
             .iter_mut()
             .zip(&terms[items])
             .for_each(|(total, &term)| *total = keep * *total + gain * term);
+    }
+}
+
+/// The total of its items.
+pub(crate) struct Sum;
+
+impl Kernel<1, 0> for Sum {
+    const NAME: &'static str = "sum";
+    const WGSL: &'static str = include_str!("../../shaders/sum.wgsl");
+
+    fn totals(&self) -> Totals {
+        Totals::sums(1)
+    }
+
+    #[inline(always)]
+    fn cpu<T: Real, S: Simd>(
+        &self,
+        _: S,
+        items: Range<usize>,
+        [terms]: [&[T]; 1],
+        _: [&mut [T]; 0],
+        totals: &mut [f64],
+    ) {
+        totals[0] = terms[items].iter().map(|term| term.wide()).sum();
     }
 }

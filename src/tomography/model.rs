@@ -5,6 +5,7 @@ use ndarray::{Array3, ArrayView3, Axis, Zip};
 
 use super::bins::Data;
 use super::kernels::Combine;
+use super::prior::{Potential, Prior};
 use crate::backend::{Backend, Real};
 use crate::error::{Result, ensure};
 use crate::projector::Projector;
@@ -83,6 +84,10 @@ pub struct Model<'a, B: Backend> {
     pub(crate) data: Vec<Data<B::Array>>,
     /// `Pᵀ·factors`.
     pub(crate) sensitivity: B::Array,
+    /// The same for each subset, if there are several.
+    pub(crate) subset_sensitivities: Vec<B::Array>,
+    /// In the device's unit.
+    pub(crate) prior: Option<Prior>,
     /// On the device, counts and images are in this unit. It is a power of two near the largest
     /// count, so the data's scale changes no rounding and comes nowhere near overflow.
     pub(crate) unit: f64,
@@ -111,6 +116,8 @@ impl<'a, B: Backend> Model<'a, B> {
             projector,
             data: Vec::new(),
             sensitivity: backend.zeros(pixels)?,
+            subset_sensitivities: Vec::new(),
+            prior: None,
             unit,
             saturated: 0.0,
             slice_counts: vec![0.0; shifts.len()],
@@ -118,7 +125,7 @@ impl<'a, B: Backend> Model<'a, B> {
             left_out: 0.0,
         };
         let ones = backend.upload(vec![B::Real::of(1.0); pixels])?;
-        let mut seen = backend.zeros(pixels)?;
+
         for (subset, layout) in projector.subsets().iter().enumerate() {
             let shifted = |value: f64, bin: [usize; 3]| {
                 if scan.factor(bin) > 0.0 { (value + model.shifts[bin[1]]) / unit } else { 0.0 }
@@ -145,8 +152,10 @@ impl<'a, B: Backend> Model<'a, B> {
             }
 
             let factors = backend.upload(layout.arrange(|bin| scan.factor(bin)))?;
+            let mut seen = backend.zeros(pixels)?;
             projector.back(subset, &factors, &mut seen)?;
             backend.launch(&Combine::ADD, pixels, [&seen], [&mut model.sensitivity])?;
+            model.subset_sensitivities.extend((projector.subsets().len() > 1).then_some(seen));
             model.data.push(Data {
                 counts: backend.upload(counts)?,
                 factors: scan.factors.map(|_| factors),
@@ -154,6 +163,51 @@ impl<'a, B: Backend> Model<'a, B> {
             });
         }
         Ok(model)
+    }
+
+    /// Subtracts a penalty from the log-likelihood. A Huber `delta` of 0 stands for a tenth of the
+    /// level of a flat image.
+    pub fn with_prior(mut self, prior: Option<Prior>) -> Result<Self> {
+        let Some(mut prior) = prior else { return Ok(self) };
+        let sensitivities = self.backend().read(&self.sensitivity)?;
+        let sensitivity: f64 = sensitivities.iter().map(|value| value.wide()).sum();
+        let level = self.counts().over(sensitivity).max(self.unit * 1e-20);
+        if prior.potential == (Potential::Huber { delta: 0.0 }) {
+            prior.potential = Potential::Huber { delta: 0.1 * level };
+        }
+        let reach = if matches!(prior.potential, Potential::RelativeDifference { .. }) {
+            1.0
+        } else {
+            level
+        };
+        ensure!(
+            prior.beta * reach * sensitivities.len() as f64 <= 1e9 * sensitivity,
+            Usage,
+            "--beta {:e} is so strong that the counts would have no say",
+            prior.beta
+        );
+        // With a prior, subsets share the whole sensitivity.
+        self.subset_sensitivities.clear();
+        self.prior = Some(prior.in_unit(self.unit));
+        Ok(self)
+    }
+
+    /// The prior in force.
+    pub fn prior(&self) -> Option<Prior> {
+        self.prior.map(|prior| prior.in_unit(1.0 / self.unit))
+    }
+
+    pub(crate) fn image_array(&self) -> Result<B::Array> {
+        self.backend().zeros(self.pixels())
+    }
+
+    /// One for each subset.
+    pub(crate) fn data_arrays(&self) -> Result<Vec<B::Array>> {
+        self.projector
+            .subsets()
+            .iter()
+            .map(|layout| self.backend().zeros(layout.values()))
+            .collect()
     }
 
     /// What was added to each slice's counts and background.

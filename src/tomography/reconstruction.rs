@@ -1,30 +1,39 @@
-//! ML-EM as an [`Algorithm`].
+//! A reconstruction as an [`Algorithm`].
 
 use std::ops::RangeInclusive;
 
 use ndarray::{Array3, ArrayView3};
 
 use super::estimate::{Estimate, Fit};
-use super::kernels::Update;
+use super::methods::{Method, Stepper};
 use super::model::Model;
 use crate::backend::{Backend, Real};
 use crate::em::Algorithm;
 use crate::error::{Result, ensure};
 
-/// An image being improved by Shepp and Vardi's update, `θ ← θ · Pᵀ(f·Y/ŷ) / Pᵀf`, where Y are the
-/// counts, f the factors and ŷ the mean that θ gives.
+/// An image being improved by a [`Method`]. Each step is one pass over the data.
 pub struct Reconstruction<'a, B: Backend> {
     pub(crate) estimate: Estimate<'a, B>,
+    stepper: Stepper<B>,
 }
 
 impl<'a, B: Backend> Reconstruction<'a, B> {
-    /// Begins from `start` (`[slice, row, column]`), or else from a flat image.
+    /// EM, from `start` (`[slice, row, column]`) or else from a flat image.
     pub fn new(model: &'a Model<'a, B>, start: Option<ArrayView3<f64>>) -> Result<Self> {
+        Self::with_method(model, start, Method::Em)
+    }
+
+    /// As [`Self::new`], with any method.
+    pub fn with_method(
+        model: &'a Model<'a, B>,
+        start: Option<ArrayView3<f64>>,
+        method: Method,
+    ) -> Result<Self> {
         let flat = model.flat_image()?;
         let image = start.map_or(Ok(flat), |start| model.upload_image(start))?;
         let estimate = Estimate::new(model, image)?;
         model.backend().wait()?;
-        Ok(Self { estimate })
+        Ok(Self { estimate, stepper: Stepper::new(method, model)? })
     }
 
     /// The present image, as `[slice, row, column]`.
@@ -61,16 +70,7 @@ impl<'a, B: Backend> Reconstruction<'a, B> {
 
 impl<B: Backend> Algorithm for Reconstruction<'_, B> {
     fn step(&mut self) -> Result<()> {
-        let (model, estimate) = (self.estimate.model, &mut self.estimate);
-        estimate.expect()?;
-        model.backend().launch(
-            &Update,
-            model.pixels(),
-            [&estimate.back, &model.sensitivity],
-            [&mut estimate.image],
-        )?;
-        estimate.image_changed();
-        Ok(())
+        self.stepper.step(&mut self.estimate)
     }
 
     fn settle(&mut self) -> Result<()> {

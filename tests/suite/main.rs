@@ -1,5 +1,6 @@
 //! Tests of the library and the command. They are one program, so they link once.
 
+mod algorithms;
 mod backends;
 mod bad_input;
 mod command;

@@ -56,13 +56,13 @@ impl Case {
         work: impl FnOnce(&mut Verifier) -> R,
     ) -> R {
         self.with_model(|model| {
-            let objective = Objective::new(model, Work::new(Work::FULL, 1.0));
+            let objective = Objective::new(model, Work::new(Work::FULL, 1.0)).unwrap();
             let mut limit = Limit::find(&objective, None, true).unwrap();
             limit.image[0] *= 1.0 + move_limit;
             work(&mut Verifier {
                 objective: &objective,
                 limit: &limit,
-                weights: objective.weights(&limit.image),
+                weights: objective.weights(&limit.image).unwrap(),
                 step: &mut |image| Ok(update(image)),
                 round_off: f64::EPSILON,
                 steps: 40_000,

@@ -94,7 +94,7 @@ impl Verifier<'_> {
         let changes = differences(|error| self.step_error(error), &(&a * 0.0), &steps)? / step;
         let asymmetry =
             self.dot(&a, &changes.column(1).into()) - self.dot(&b, &changes.column(0).into());
-        let claim = Claim::new("weights", "The update is self-adjoint under the weights s·θ*");
+        let claim = Claim::new("weights", "The update is self-adjoint under the norm's weights");
         Ok(claim.at_most("asymmetry", asymmetry.abs() / (self.norm(&a) * self.norm(&b)), limit))
     }
 }

@@ -107,6 +107,7 @@ impl Verifier<'_> {
     fn without_premises(&self, claim: &Claim) -> Option<Claim> {
         let rate = &self.limit.rate;
         let (verdict, why) = match () {
+            () if self.objective.has_penalty() => (Verdict::DoesNotApply, "there is a prior"),
             () if rate.zeros > 0 => (Verdict::DoesNotApply, "θ* has zeros"),
             () if rate.deficient_rank => (Verdict::DoesNotApply, "the rank is deficient"),
             () if !rate.resolved => (Verdict::OutOfReach, "α is not known"),

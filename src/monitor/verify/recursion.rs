@@ -32,7 +32,7 @@ impl Verifier<'_> {
             theorem.check_root_factor(measured, 10.0 * accuracy)?
         } else {
             root_factor_claim()
-                .undecided(Verdict::OutOfReach, "it equals α, which the probe checks")
+                .undecided(Verdict::OutOfReach, "it is the rate that the probe checks")
         };
 
         let certified =

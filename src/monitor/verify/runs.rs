@@ -151,7 +151,7 @@ impl Verifier<'_> {
                 .fold(f64::MIN, worse)
         };
         let (counts, rounding) = (self.objective.counts.sum(), 500.0 * self.round_off.max(2e-15));
-        let rising = Claim::new("likelihood", "The likelihood never falls").at_most(
+        let rising = Claim::new("likelihood", "The objective never falls").at_most(
             "worst fall per count",
             worst(&|a, b| b.shortfall - a.shortfall) / counts,
             rounding,
@@ -175,6 +175,9 @@ impl Verifier<'_> {
             rounding,
         );
 
+        if self.objective.has_penalty() {
+            return vec![rising];
+        }
         let bound = Claim::new("bound", "Theorem 2: r ≤ α·exp(osc e) at every step");
         let bound = self.without_premises(&bound).unwrap_or_else(|| {
             let alpha = self.limit.rate.alpha;

@@ -11,6 +11,7 @@ use rayon::prelude::*;
 use sprs::CsMatI;
 
 use super::packed::{Plan, Source, best_width, require_memory};
+use super::subsets::deal;
 use crate::error::{Result, ensure};
 use crate::geometry::{Footprint, ParallelBeam};
 use crate::memory;
@@ -34,6 +35,34 @@ fn entries_per_view(beam: &ParallelBeam) -> f64 {
 
 pub(super) fn entries(beam: &ParallelBeam) -> f64 {
     entries_per_view(beam) * beam.angles_deg.len() as f64
+}
+
+/// Unions of orbits, under the largest group that shares the views out evenly enough.
+pub(super) fn subsets(beam: &ParallelBeam, count: usize) -> Vec<Vec<usize>> {
+    let views: Vec<_> = (0..beam.angles_deg.len()).collect();
+    let orbits = |group: &[Symmetry]| {
+        let stored = StoredViews::new(beam, &views, group);
+        let firsts = stored
+            .aliases
+            .chunks(group.len())
+            .map(|aliases| aliases.iter().map(|alias| alias.stored_view).min());
+        let mut order: Vec<_> = firsts.zip(0..).collect();
+        order.sort_unstable();
+        order
+            .chunk_by(|a, b| a.0 == b.0)
+            .map(|orbit| orbit.iter().map(|member| member.1).collect())
+            .collect::<Vec<Vec<usize>>>()
+    };
+    let is_even = |subsets: &Vec<Vec<usize>>| {
+        subsets
+            .iter()
+            .all(|subset| (views.len()..=3 * views.len()).contains(&(2 * count * subset.len())))
+    };
+    // The group that saves most has the fewest orbits.
+    let mut candidates = GROUPS.map(orbits);
+    candidates.sort_by_key(Vec::len);
+    let singly = || deal(orbits(GROUPS[GROUPS.len() - 1]).concat().into_iter().map(Some), count);
+    candidates.into_iter().map(|orbits| deal(orbits, count)).find(is_even).unwrap_or_else(singly)
 }
 
 /// One way to fold a scan.

@@ -1,0 +1,324 @@
+//! `recon SCAN` and `recon --phantom FILE`.
+
+mod facts;
+mod files;
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use ndarray::{Array3, ArrayD, Axis};
+
+pub use facts::Facts;
+
+use super::scan::Scan;
+use super::simulate::{PhantomOptions, Truth};
+use super::solve::{Fbp, Problem, Solution};
+use super::{
+    BeamOptions, ComputeOptions, Convergence, Feedback, MethodOptions, RecordOptions, ScanOptions,
+    WatchOptions, refuse, watch,
+};
+use crate::error::{Error, Result, ensure, fail};
+use crate::io::{self, Precision};
+use crate::monitor::{self, Goals, History};
+use crate::projector::System;
+use crate::tomography::{self, Method, Potential};
+use crate::{phantom, report};
+use files::Files;
+
+/// Options of a reconstruction.
+#[derive(Clone, Debug, Default, clap::Args, serde::Serialize)]
+pub struct Options {
+    /// A sinogram or a stack of them: .npy, TIFF or CSV
+    #[arg(value_name = "SCAN")]
+    pub scan: Option<PathBuf>,
+    /// Where to write the image: .npy, .tif or .png [default: NAME_recon.npy]
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// Full passes over the data [default: 50 updates, or up to 100000 passes with --tolerance]
+    #[arg(long, value_name = "N")]
+    pub iterations: Option<usize>,
+    /// The image to start from [default: flat]
+    #[arg(long, value_name = "FILE")]
+    pub start: Option<PathBuf>,
+    /// Also write the image after every N iterations, with their number in its name
+    #[arg(long, value_name = "N")]
+    pub save_every: Option<usize>,
+    /// Also write the system matrix, unfolded: .mtx or .npz
+    #[arg(long, value_name = "FILE")]
+    pub save_matrix: Option<PathBuf>,
+    /// How to reconstruct.
+    #[command(flatten)]
+    pub method: MethodOptions,
+    /// The scanner.
+    #[command(flatten)]
+    pub geometry: BeamOptions,
+    /// What the scan's numbers mean.
+    #[command(flatten)]
+    pub model: ScanOptions,
+    /// A scan to simulate, in place of `scan`.
+    #[command(flatten)]
+    pub simulation: PhantomOptions,
+    /// What to measure.
+    #[command(flatten)]
+    pub watch: WatchOptions,
+    /// What to write of that.
+    #[command(flatten)]
+    pub record: RecordOptions,
+    /// Where to run.
+    #[command(flatten)]
+    pub compute: ComputeOptions,
+}
+
+/// A finished reconstruction.
+#[derive(Debug)]
+pub struct Reconstructed {
+    /// The image, shaped as in its file.
+    pub image: ArrayD<f64>,
+    /// The figures of each iteration. It is empty unless something asked for them.
+    pub history: History,
+    /// How it was made.
+    pub facts: Facts,
+}
+
+/// Reconstructs a scan or a phantom, and writes the result.
+pub fn run(options: &Options, feedback: &dyn Feedback) -> Result<Reconstructed> {
+    options.validate()?;
+    options.compute.with_threads(|| {
+        let source = options.source()?;
+        let files = Files::claim(options, source)?;
+        let (mut scan, truth) = match options.scan {
+            Some(_) => (options.model.load(source, &options.geometry, feedback)?, None),
+            None => options
+                .simulation
+                .simulate(source, &options.geometry)
+                .map(|(scan, truth)| (scan, Some(truth)))?,
+        };
+        scan.space_slices(options.method.slice_spacing)?;
+        Job { options, source, files, scan, truth, feedback }.run()
+    })
+}
+
+impl Options {
+    fn validate(&self) -> Result<()> {
+        self.method.validate()?;
+        self.watch.validate(self.compute.precision)?;
+        let tolerance = ("--tolerance", self.watch.tolerance.is_some());
+        if self.method.is_osem() {
+            refuse(&[tolerance], "--subsets without a prior: OSEM does not converge")?;
+        }
+        let iterative = [
+            tolerance,
+            ("--iterations", self.iterations.is_some()),
+            ("--start", self.start.is_some()),
+            ("--save-every", self.save_every.is_some()),
+            ("--reference", self.watch.reference.is_some()),
+            ("--history", self.record.history.is_some()),
+            ("--plot", self.record.plot.is_some()),
+        ];
+        self.method.method().map_or_else(|| refuse(&iterative, "--algorithm fbp"), |_| Ok(()))
+    }
+
+    /// The scan or the phantom, whichever was given.
+    fn source(&self) -> Result<&Path> {
+        match (&self.scan, &self.simulation.phantom) {
+            (Some(scan), None) => {
+                refuse(&self.simulation.given(), "a measured scan: it belongs to --phantom")
+                    .map(|()| scan.as_path())
+            }
+            (None, Some(phantom)) => {
+                refuse(&self.model.given(), "--phantom").map(|()| phantom.as_path())
+            }
+            (Some(_), Some(_)) => fail!(Usage, "give a SCAN or --phantom, not both"),
+            (None, None) => {
+                fail!(Usage, "give a SCAN to reconstruct, or try: recon --phantom shepp.png")
+            }
+        }
+    }
+
+    fn iterations(&self) -> usize {
+        let passes = (50.0 / self.method.subsets.unwrap_or(1).max(1) as f64).round() as usize;
+        self.iterations.unwrap_or(match self.watch.tolerance {
+            Some(_) => 100_000,
+            None if self.method.is_osem() => passes.max(1),
+            // SVRG spends a third of its passes on anchors.
+            None => passes.max(12),
+        })
+    }
+}
+
+struct Job<'a> {
+    options: &'a Options,
+    source: &'a Path,
+    files: Files,
+    scan: Scan,
+    truth: Option<Truth>,
+    feedback: &'a dyn Feedback,
+}
+
+impl Job<'_> {
+    fn run(&self) -> Result<Reconstructed> {
+        let Self { options, source, files, scan, truth, feedback } = self;
+        let start = options.start.as_deref().map(|path| read_start(scan, path)).transpose()?;
+        let prior = options.method.penalty.prior(scan)?;
+        let smoothing = options
+            .method
+            .smooth
+            .map(|fwhm| scan.spacing_for("--smooth").map(|spacing| (fwhm, spacing)))
+            .transpose()?;
+        let (method, subsets) = (options.method.method(), options.method.subsets.unwrap_or(1));
+
+        let is_exact = options.simulation.noise_free && prior.is_none() && method.is_some();
+        let exact = truth.as_ref().filter(|_| is_exact).map(|truth| &truth.image);
+        let has_floor = options.simulation.floor.is_some_and(|floor| floor > 0.0);
+        let reference = options
+            .watch
+            .reference(scan, prior, exact, has_floor, *feedback)
+            .map_err(|error| error.in_file(source))?;
+        let goals = Goals {
+            truth: truth.as_ref().map(|truth| truth.image.view()),
+            reference: reference.as_ref().map(|reference| reference.0.view()),
+            tolerance: options.watch.tolerance,
+        };
+        let is_watched = files.records.are_wanted()
+            || truth.is_some()
+            || reference.is_some()
+            || goals.tolerance.is_some();
+
+        let finish = |mut image: Array3<f64>, output: Option<&io::Output>| {
+            smoothing.inspect(|&(fwhm, spacing)| tomography::smooth(&mut image, fwhm, spacing));
+            output.map_or(Ok(()), |output| self.write_image(output, &image)).map(|()| image)
+        };
+        let every = options.save_every.unwrap_or(usize::MAX);
+        let keep = |iteration: usize, image| {
+            finish(image, files.intermediates.get(iteration / every - 1)).map(drop)
+        };
+        let problem = Problem {
+            method: method.unwrap_or_default(),
+            subsets,
+            prior,
+            start: start.as_ref().map(|start| start.view()),
+            goals: is_watched.then_some(goals),
+            keeps_milestones: files.records.report.is_some() && scan.slices() == 1,
+            keep: options.save_every.map(|every| (every, &keep as _)),
+            feedback: *feedback,
+            ..Problem::new(
+                &scan.system,
+                scan.measurement(),
+                if method.is_some() { options.iterations() } else { 1 },
+            )
+        };
+        let loaded = Instant::now();
+        let engine = options.compute.open(problem.thread_seconds(), Precision::F32, *feedback)?;
+        let solution = match method {
+            Some(_) => engine.run(&problem),
+            None => engine
+                .run(&Fbp { problem: &problem, filter: options.method.filter.unwrap_or_default() }),
+        };
+        let Solution { image, outcome, fit, samples, milestones, model, ready } =
+            solution.map_err(|error| error.in_file(source))?;
+        let unexplained = fit.map_or(0.0, |fit| fit.unexplained);
+        let left_out = model.left_out + unexplained;
+        ensure!(
+            left_out == 0.0 || model.counts > 1.000_001 * unexplained,
+            Input,
+            "{}: all its counts are on rays that meet no pixel of the image, or only pixels that start at zero",
+            source.display()
+        );
+
+        let image = finish(image, files.image.as_ref())?;
+        let history = monitor::tabulate(&samples, &goals);
+        let facts = Facts {
+            compute: engine.describe(),
+            shape: scan.image_shape.clone(),
+            algorithm: options.method.name(),
+            subsets,
+            iterations: outcome.iterations,
+            stop: outcome.stop,
+            setup_seconds: (ready - loaded).as_secs_f64(),
+            seconds_per_iteration: outcome.seconds / outcome.iterations.max(1) as f64,
+            log_likelihood: fit.map(|fit| fit.log_likelihood),
+            deviance: fit.map(|fit| fit.deviance),
+            objective: fit.map(|fit| fit.objective()),
+            delta: model.prior.and_then(|prior| {
+                if let Potential::Huber { delta } = prior.potential { Some(delta) } else { None }
+            }),
+            counts: model.counts,
+            left_out_share: if left_out > 0.0 {
+                left_out / (model.counts + model.left_out)
+            } else {
+                0.0
+            },
+            shifts: model.shifts,
+            centre: if let System::Parallel(beam) = &scan.system {
+                Some(beam.centre_bin)
+            } else {
+                None
+            },
+            symmetries: model.symmetries,
+            error: truth
+                .as_ref()
+                .map(|truth| phantom::relative_error(image.view(), truth.image.view())),
+            phantom_scale: truth.as_ref().map(|truth| truth.scale),
+            convergence: Convergence::of(&history),
+            // The rate is that of EM, and says nothing of the other algorithms.
+            rate: reference
+                .as_ref()
+                .and_then(|reference| reference.1.clone())
+                .filter(|_| method == Some(Method::Em) && subsets == 1),
+            outputs: files.paths(outcome.iterations / every),
+        };
+        facts.remark(*feedback);
+        self.write_records(&facts, &history, &image, &milestones)?;
+        let image = image.into_shape_with_order(scan.image_shape.clone()).map_err(Error::input)?;
+        Ok(Reconstructed { image, history, facts })
+    }
+
+    fn write_image(&self, output: &io::Output, image: &Array3<f64>) -> Result<()> {
+        let shaped = image.to_shape(self.scan.image_shape.as_slice()).map_err(Error::input)?;
+        io::write_array(
+            output,
+            shaped.view(),
+            self.options.compute.precision.unwrap_or(Precision::F32),
+        )
+    }
+
+    fn write_records(
+        &self,
+        facts: &Facts,
+        history: &History,
+        image: &Array3<f64>,
+        milestones: &[(usize, Array3<f64>)],
+    ) -> Result<()> {
+        let Self { options, source, files, scan, truth, .. } = self;
+        if let Some((output, truth)) = files.picture.as_ref().zip(truth.as_ref()) {
+            let picture =
+                report::comparison(truth.image.view(), scan.counts.view(), image.view(), history)?;
+            output.write(|file| io::write_png(file, &picture.into()))?;
+        }
+        if let Some(output) = &files.matrix {
+            io::write_matrix(output, &scan.system.to_matrix()?)?;
+        }
+        let prediction = facts.rate.as_ref().and_then(watch::prediction);
+        files.records.write(&[("", history)], prediction, || {
+            files::page(options, source, facts, image, milestones)
+        })
+    }
+}
+
+fn read_start(scan: &Scan, path: &Path) -> Result<Array3<f64>> {
+    let start = scan.read_image(path)?;
+    for (index, (slice, counts)) in
+        start.outer_iter().zip(scan.counts.axis_iter(Axis(1))).enumerate()
+    {
+        let is_stuck =
+            slice.iter().all(|&value| value == 0.0) && counts.iter().any(|&count| count != 0.0);
+        let place = if scan.slices() > 1 { format!(" in slice {index}") } else { String::new() };
+        ensure!(
+            !is_stuck,
+            Input,
+            "{}: the start is all zeros{place}, and ML-EM never moves a zero pixel",
+            path.display()
+        );
+    }
+    Ok(start)
+}

@@ -1,0 +1,20 @@
+//! Sharing views out among ordered subsets.
+
+/// Deals `units` (views that belong together, in the order of their angles) round `count` subsets, and
+/// puts those in an order in which each differs much from the ones before.
+pub(super) fn deal(
+    units: impl IntoIterator<Item = impl IntoIterator<Item = usize>>,
+    count: usize,
+) -> Vec<Vec<usize>> {
+    let mut subsets = vec![Vec::new(); count];
+    units.into_iter().enumerate().for_each(|(index, unit)| subsets[index % count].extend(unit));
+    subsets.iter_mut().for_each(|views| views.sort_unstable());
+
+    // The k-th visit is to the subset whose place is the rank of k golden turns.
+    let turn = |visit: &usize| (*visit as f64 * 0.381_966_011_250_105).fract();
+    let mut visits: Vec<_> = (0..count).collect();
+    visits.sort_by(|a, b| turn(a).total_cmp(&turn(b)));
+    let mut ordered: Vec<_> = visits.into_iter().zip(subsets).collect();
+    ordered.sort_by_key(|&(visit, _)| visit);
+    ordered.into_iter().map(|(_, views)| views).collect()
+}
