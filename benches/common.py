@@ -1,6 +1,7 @@
 """What the benchmark scripts share: running the built command, and simulated workloads."""
 
 import json
+import os
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -86,3 +87,14 @@ def difference(ours: Floats, theirs: Floats) -> float:
     """Relative L2 between our [slice, pixel…] image and a peer's [pixel] or [pixel, slice]."""
     columns = ours.reshape(-1, len(theirs)).T.reshape(theirs.shape).astype(np.float64)
     return float(np.linalg.norm(columns - theirs) / np.linalg.norm(theirs.astype(np.float64)))
+
+
+def measure(command: list[str], folder: Path, threads: int) -> dict[str, float]:
+    """Runs a contender, and adds its peak memory to the figures that it prints."""
+    settings = {"OMP_PROC_BIND": "true"} | dict.fromkeys(
+        ("MKL_NUM_THREADS", "OMP_NUM_THREADS"), str(threads)
+    )
+    timed = ["time", "--format=%M", "--output=peak", *command]
+    output = subprocess.check_output(timed, cwd=folder, env=os.environ | settings)
+    megabytes = int((folder / "peak").read_text()) * 1024 / 1e6
+    return {**json.loads(output or "{}"), "megabytes": megabytes}

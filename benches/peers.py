@@ -11,8 +11,6 @@ It needs Linux, and GNU time for the peak memory.
 import argparse
 import ctypes
 import json
-import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -22,7 +20,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
-from common import RELEASE_BINARY, WORKLOADS, Floats, Recon, Workload, difference
+from common import RELEASE_BINARY, WORKLOADS, Floats, Recon, Workload, difference, measure
 
 Product = Callable[[Floats], Floats]
 PEERS = ["mkl", "mkl-optimised", "scipy", "astra"]
@@ -117,15 +115,6 @@ def store_peer_matrices() -> None:
         )
         scipy.sparse.save_npz(f"{name}.npz", oriented, compressed=False)
     np.save("seen.npy", np.diff(oriented.indptr) > 0)
-
-
-def measure(command: list[str], folder: Path, threads: int) -> dict[str, float]:
-    """Runs a contender, and adds its peak memory to the figures that it prints."""
-    settings = {"OMP_PROC_BIND": "true", "MKL_NUM_THREADS": str(threads)}
-    timed = ["time", "--format=%M", "--output=peak", *command]
-    output = subprocess.check_output(timed, cwd=folder, env=os.environ | settings)
-    megabytes = int((folder / "peak").read_text()) * 1024 / 1e6
-    return {**json.loads(output or "{}"), "megabytes": megabytes}
 
 
 def compare(name: str, recon: Recon, options: argparse.Namespace) -> None:

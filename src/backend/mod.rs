@@ -2,12 +2,14 @@
 //!
 //! Everything above this module is written once, against [`Backend`].
 
+mod combine;
 mod cpu;
 mod gpu;
 mod kernel;
 mod real;
 mod sparse;
 
+pub(crate) use combine::Combine;
 pub use cpu::Cpu;
 pub use gpu::{Adapter, AdapterKind, Gpu, GpuOptions};
 pub use kernel::{Kernel, Totals, Word};

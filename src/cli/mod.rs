@@ -9,7 +9,7 @@ use std::io::Write;
 use clap::Parser;
 
 use crate::backend::Adapter;
-use crate::jobs::{bench, ecm, reconstruct, simulate, verify};
+use crate::jobs::{bench, ecm, info, reconstruct, simulate, verify};
 use crate::{Error, Result};
 use summary::Summary;
 use terminal::Terminal;
@@ -39,6 +39,8 @@ enum Command {
     Verify(Box<verify::Options>),
     /// Fit a statistical model by EM or ECM
     Ecm(Box<ecm::Options>),
+    /// Describe a file as it is understood
+    Info(info::Options),
     /// Time the GPU against the CPU
     Bench(bench::Options),
     /// List the GPUs
@@ -77,9 +79,10 @@ fn run(arguments: &Arguments, terminal: &Terminal) -> Result<bool> {
     let output = Printer { json: arguments.json, terminal };
     match &arguments.command {
         None => output.print(&reconstruct::run(&arguments.reconstruct, terminal)?.facts),
-        Some(Command::Simulate(options)) => output.print(&simulate::run(options)?),
+        Some(Command::Simulate(options)) => output.print(&simulate::run(options, terminal)?),
         Some(Command::Verify(options)) => output.print(&verify::run(options, terminal)?),
         Some(Command::Ecm(options)) => output.print(&ecm::run(options, terminal)?),
+        Some(Command::Info(options)) => output.print(&info::run(options)?),
         Some(Command::Bench(options)) => output.print(&bench::run(options, terminal)?),
         Some(Command::Devices) => output.print(&Devices {
             cpu: crate::backend::Cpu::<f32>::new().instruction_set(),

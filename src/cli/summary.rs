@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::Devices;
 use crate::jobs::describe::{self, Rows, row};
-use crate::jobs::{bench, ecm, reconstruct, simulate, verify};
+use crate::jobs::{bench, ecm, info, reconstruct, simulate, verify};
 use crate::memory::readable;
 use crate::monitor::Verdict;
 use crate::report::duration;
@@ -85,6 +85,16 @@ impl Summary for ecm::Facts {
 
     fn succeeded(&self) -> bool {
         !matches!(self, Self::Estimates(facts) if facts.checks.iter().any(|claim| claim.verdict == Verdict::Fail))
+    }
+}
+
+impl Summary for info::Facts {
+    fn lines(&self) -> Vec<String> {
+        table(&describe::file(self))
+    }
+
+    fn succeeded(&self) -> bool {
+        self.data_error.is_none()
     }
 }
 

@@ -1,8 +1,14 @@
 //! Plain descriptions of scanners and image grids, with units in their names.
 
 mod parallel;
+mod pet;
+mod spect;
+mod volume;
 
 pub use parallel::{Footprint, Grid, MAX_SIDE, MAX_VIEWS, ParallelBeam, even_angles_deg};
+pub use pet::{PetScanner, Segment};
+pub use spect::{Blur, SpectCamera, SpectView};
+pub use volume::{Placement, VoxelGrid};
 
 /// A Gaussian's full width at half maximum, over its standard deviation.
 pub const FWHM_PER_SIGMA: f64 = 2.354_820_045_030_949;
@@ -16,4 +22,13 @@ pub struct Spacing {
     pub row: f64,
     /// From one column to the next.
     pub column: f64,
+}
+
+/// A Gaussian sampled out to 4σ, with a sum of 1.
+pub(crate) fn gaussian_taps(sigma: f64) -> Vec<f64> {
+    let radius = (4.0 * sigma).round() as i32;
+    let taps =
+        || (-radius..=radius).map(|tap| (-0.5 * (f64::from(tap) / sigma.max(0.01)).powi(2)).exp());
+    let sum: f64 = taps().sum();
+    taps().map(|tap| tap / sum).collect()
 }

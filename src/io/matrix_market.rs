@@ -57,7 +57,7 @@ impl Banner {
 pub(super) fn read(
     source: impl Read,
     len: u64,
-    expected_rows: usize,
+    expected_rows: Option<usize>,
 ) -> Result<CsMatI<f64, u32, usize>> {
     let text = read_text(source, len)?;
     let mut lines = (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty());

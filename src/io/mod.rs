@@ -1,12 +1,17 @@
 //! Files to plain values and back, a module for each format.
 
+mod dicom;
 mod history;
+mod interfile;
 mod matrix_market;
+mod nifti;
 mod npy;
 mod npz;
 mod number;
 mod output;
 mod picture;
+mod raw;
+mod study;
 mod table;
 mod tiff;
 mod triplets;
@@ -18,9 +23,15 @@ use std::path::Path;
 use ndarray::{ArrayD, ArrayViewD, Dimension};
 use sprs::CsMatI;
 
+pub use dicom::Source;
 pub use history::{HISTORY_FORMATS, write_history};
+pub use interfile::write_scan;
 pub use output::{Output, Outputs};
 pub(crate) use picture::{decode_picture, write_png};
+pub use study::{
+    Acquisition, Description, Direction, Format, Scanner, Stated, VOLUME_FORMATS, Volume, Window,
+    is_image, read_acquisition, read_volume, write_volume,
+};
 
 use crate::error::{Error, Result, ensure, fail};
 use table::Table;
@@ -43,7 +54,12 @@ pub enum Precision {
 
 /// In lower case, without the dot.
 pub(crate) fn extension(path: &Path) -> String {
-    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+    let last = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    if last == "gz" && extension(&path.with_extension("")) == "nii" {
+        "nii.gz".into()
+    } else {
+        last
+    }
 }
 
 /// Opens a file and parses it, given its length. Any error names the file.
@@ -117,6 +133,15 @@ fn require_finite(array: ArrayD<f64>) -> Result<ArrayD<f64>> {
 ///
 /// Knowing the rows lets a header that disagrees be refused before anything is allocated for it.
 pub fn read_matrix(path: &Path, rows: usize) -> Result<CsMatI<f64, u32, usize>> {
+    read_matrix_of(path, Some(rows))
+}
+
+/// As [`read_matrix`], whatever its rows.
+pub fn read_any_matrix(path: &Path) -> Result<CsMatI<f64, u32, usize>> {
+    read_matrix_of(path, None)
+}
+
+fn read_matrix_of(path: &Path, rows: Option<usize>) -> Result<CsMatI<f64, u32, usize>> {
     read_with(path, |file, len| match extension(path).as_str() {
         "mtx" | "mm" => matrix_market::read(file, len, rows),
         "npz" => npz::read(file, rows),
@@ -163,12 +188,13 @@ pub fn write_matrix(output: &Output, matrix: &CsMatI<f64, u32, usize>) -> Result
 
 /// A path without its extension, and that extension.
 pub(crate) fn split_name(path: &Path) -> (std::path::PathBuf, String) {
-    (path.with_extension(""), extension(path))
+    let format = extension(path);
+    (format.split('.').fold(path.to_owned(), |stem, _| stem.with_extension("")), format)
 }
 
 /// A name in the working folder for something made from `input`, without an extension.
 pub(crate) fn name_after(input: &Path, suffix: &str) -> std::path::PathBuf {
-    let mut name = input.file_stem().unwrap_or_default().to_owned();
+    let mut name = split_name(input).0.file_name().unwrap_or_default().to_owned();
     name.push(suffix);
     name.into()
 }

@@ -10,7 +10,10 @@ use super::npy;
 use super::triplets::Triplets;
 use crate::error::{Error, Result, ensure, fail};
 
-pub(super) fn read(source: impl Read + Seek, rows: usize) -> Result<CsMatI<f64, u32, usize>> {
+pub(super) fn read(
+    source: impl Read + Seek,
+    rows: Option<usize>,
+) -> Result<CsMatI<f64, u32, usize>> {
     let mut archive = ZipArchive::new(source)
         .map_err(|cause| Error::input(format!("it is cut off, or not a .npz archive ({cause})")))?;
     let format = npy::open(archive.by_name("format.npy").map_err(|_| missing("format"))?)?;

@@ -22,12 +22,22 @@ pub struct Output {
     path: PathBuf,
     /// With links followed, so that a link stays a link.
     target: PathBuf,
+    /// For an Interfile header, its data file.
+    twin: Option<Box<Output>>,
 }
 
 impl Outputs {
     /// `inputs` are the files that the job reads.
     pub fn new<'a>(inputs: impl IntoIterator<Item = &'a Path>) -> Self {
-        Self { inputs: inputs.into_iter().map(Path::to_owned).collect(), claimed: Vec::new() }
+        Self {
+            inputs: inputs
+                .into_iter()
+                .flat_map(|path| {
+                    super::study::companions(path).into_iter().chain([path.to_owned()])
+                })
+                .collect(),
+            claimed: Vec::new(),
+        }
     }
 
     /// Checks that `path` has one of these extensions and can be written.
@@ -90,7 +100,25 @@ impl Outputs {
             ensure!(metadata.is_file(), File, "cannot be written: it is not a regular file");
             ensure!(!metadata.permissions().readonly(), File, "cannot be written: it is read-only");
         }
-        let output = Output { path: path.to_owned(), target: resolve(path).map_err(unwritable)? };
+        let twin = match extension(path).strip_prefix('h').filter(|data| ["s", "v"].contains(data))
+        {
+            Some(data) => {
+                let is_plain = |name: &str| {
+                    name.trim() == name
+                        && !name
+                            .contains(|character: char| character == ';' || character.is_control())
+                };
+                ensure!(
+                    path.file_name().and_then(|name| name.to_str()).is_some_and(is_plain),
+                    Usage,
+                    "an Interfile header cannot hold this name"
+                );
+                Some(Box::new(self.claim(&path.with_extension(data), &[data])?))
+            }
+            None => None,
+        };
+        let output =
+            Output { path: path.to_owned(), target: resolve(path).map_err(unwritable)?, twin };
         ensure!(!self.is_claimed(&output.target), Usage, "it is named for two outputs");
         output.draft().map_err(unwritable)?;
         self.claimed.push(output.clone());
@@ -126,6 +154,10 @@ impl Output {
     /// As the user gave it.
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    pub(super) fn twin(&self) -> &Self {
+        self.twin.as_deref().expect("a header is claimed with its data")
     }
 
     /// A temporary file beside the target, with the permissions of the file that it will replace.

@@ -12,7 +12,12 @@ pub(super) struct Triplets(TriMatI<f64, u32>);
 
 impl Triplets {
     /// `entries` is how many will come, already checked against the file's length.
-    pub fn new([rows, columns]: [usize; 2], expected_rows: usize, entries: usize) -> Result<Self> {
+    pub fn new(
+        [rows, columns]: [usize; 2],
+        expected_rows: Option<usize>,
+        entries: usize,
+    ) -> Result<Self> {
+        let expected_rows = expected_rows.unwrap_or(rows);
         ensure!(
             rows == expected_rows,
             Input,

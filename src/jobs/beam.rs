@@ -121,7 +121,7 @@ pub struct BeamOptions {
     /// Pixels along each side of the image [default: the number of bins]
     #[arg(long, value_name = "N|ROWSxCOLUMNS")]
     pub size: Option<Size>,
-    /// The side of a pixel, in bin widths [default: 1]
+    /// The side of a pixel, in bin widths [default: 1], or in mm for SPECT and PET
     #[arg(long, value_name = "WIDTH", allow_negative_numbers = true)]
     pub pixel_size: Option<f64>,
     /// What a bin measures [default: strip]

@@ -1,7 +1,7 @@
 //! Facts in words, as rows of a table. The terminal and the report show the same ones.
 
 use super::watch::Convergence;
-use super::{ecm, reconstruct, verify};
+use super::{ecm, info, reconstruct, verify};
 use crate::em::Stop;
 use crate::monitor::{Claim, Figure, Rate};
 use crate::report::{duration, percent, significant, three_digits};
@@ -35,6 +35,11 @@ pub(crate) fn reconstruction(facts: &reconstruct::Facts) -> Rows {
         row("computed on", &facts.compute.device),
         row("algorithm", format!("{}{subsets}", facts.algorithm)),
     ];
+    rows.extend(
+        facts.study.as_ref().map(|study| {
+            row("voxels", format!("{} mm, in {}", lengths(&study.voxel_mm), study.unit))
+        }),
+    );
     let Some((likelihood, deviance)) = facts.log_likelihood.zip(facts.deviance) else {
         rows.push(row("time", duration(facts.setup_seconds + facts.seconds_per_iteration)));
         rows.extend(
@@ -237,5 +242,108 @@ pub(crate) fn figure1(traces: &[paper::Trace]) -> Rows {
             );
         }
     }
+    rows
+}
+
+fn lengths(values: &[f64]) -> String {
+    Vec::from_iter(values.iter().map(|&value| (value as f32).to_string())).join(" × ")
+}
+
+pub(crate) fn file(facts: &info::Facts) -> Rows {
+    let format = facts.format.map_or(String::new(), |format| {
+        format!(", as {}", serde_json::json!(format).as_str().unwrap_or_default())
+    });
+    let axes = match facts.kind {
+        "SPECT scan" => " (view, row, bin)",
+        "PET scan" => " (view, sinogram, bin)",
+        _ => "",
+    };
+    let mut rows = vec![
+        row("holds", format!("{}{format}", facts.kind)),
+        row("shape", shape(&facts.shape) + axes),
+    ];
+    // A sweep ends where the step from view to view changes.
+    let mut rest = &facts.views[..];
+    while let Some(first) = rest.first() {
+        let step = rest.get(1).map_or(0.0, |second| second.angle_deg - first.angle_deg);
+        let sweep;
+        (sweep, rest) = rest.split_at(
+            1 + rest
+                .windows(2)
+                .take_while(|pair| (pair[1].angle_deg - pair[0].angle_deg - step).abs() < 1e-6)
+                .count(),
+        );
+        let [least, most] = [f64::min, f64::max]
+            .map(|pick| sweep.iter().map(|view| view.radius_mm).fold(first.radius_mm, pick));
+        let (sense, radii) = (
+            if step < 0.0 { "clockwise" } else { "anticlockwise" },
+            if least == most { format!("{least}") } else { format!("{least} to {most}") },
+        );
+        rows.push(row(
+            "sweep",
+            format!(
+                "{} views from {}°, {sense} in steps of {}°, at {radii} mm",
+                sweep.len(),
+                first.angle_deg,
+                step.abs() as f32
+            ),
+        ));
+    }
+    rows.extend(facts.view_seconds.map(|seconds| row("each view", duration(seconds))));
+    if let Some(pet) = &facts.scanner {
+        let (first, last) = (
+            pet.segments[0].ring_differences,
+            pet.segments[pet.segments.len() - 1].ring_differences,
+        );
+        rows.extend([
+            row(
+                "scanner",
+                format!(
+                    "{} rings of {} detectors, {} mm apart, at a radius of {} mm",
+                    pet.rings, pet.detectors, pet.ring_spacing_mm as f32, pet.radius_mm as f32
+                ),
+            ),
+            row("views", format!("from {}°", pet.angle_deg(0) as f32)),
+            row(
+                "bins",
+                pet.arc_corrected_bin_mm.map_or("not arc-corrected".into(), |width| {
+                    format!("arc-corrected, {} mm wide", width as f32)
+                }),
+            ),
+            row(
+                "segments",
+                format!(
+                    "{}, with ring differences {} to {}",
+                    pet.segments.len(),
+                    first[0],
+                    last[1]
+                ),
+            ),
+        ]);
+    }
+    rows.extend(facts.image_shape.zip(facts.voxel_mm).map(|(sides, size)| {
+        row(
+            "image",
+            format!("{} voxels (z, y, x) of {} mm (x, y, z)", shape(&sides), lengths(&size)),
+        )
+    }));
+    rows.extend(facts.origin_mm.map(|origin| row("first voxel", format!("at {:.2?} mm", origin))));
+    for (number, values) in (1..).zip(&facts.windows) {
+        let figures = values.total.zip(values.range).map(|(total, [low, high])| {
+            format!(
+                "a total of {}, from {} to {}",
+                significant(total, 7),
+                three_digits(low),
+                three_digits(high)
+            )
+        });
+        let window = (facts.kind.ends_with("scan"))
+            .then(|| crate::io::Window { ranges_kev: values.ranges_kev.clone() }.to_string());
+        rows.push(row(
+            &window.as_ref().map_or("values".into(), |_| format!("window {number}")),
+            Vec::from_iter(window.into_iter().chain(figures)).join(": "),
+        ));
+    }
+    rows.extend(facts.data_error.as_ref().map(|error| row("data not read", error)));
     rows
 }

@@ -5,6 +5,7 @@ pub mod bench;
 pub(crate) mod describe;
 pub mod ecm;
 mod engine;
+pub mod info;
 mod method;
 pub mod reconstruct;
 mod record;
@@ -12,6 +13,7 @@ mod scan;
 pub mod simulate;
 mod slabs;
 mod solve;
+mod study;
 pub mod verify;
 mod watch;
 
@@ -22,6 +24,7 @@ pub use engine::{BackendChoice, Compute, ComputeOptions};
 pub use method::{AlgorithmChoice, MethodOptions, PriorChoice, PriorOptions};
 pub use record::RecordOptions;
 pub use scan::ScanOptions;
+pub use study::{StudyFacts, StudyOptions};
 pub use watch::{Convergence, WatchOptions};
 
 /// How a job speaks to whoever waits for it.

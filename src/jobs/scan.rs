@@ -6,6 +6,7 @@ use std::sync::Arc;
 use ndarray::{Array2, Array3, ArrayD, ArrayView3, Axis, Zip};
 
 use super::beam::{BeamOptions, Centre, Size};
+use super::study::Study;
 use super::{Feedback, refuse};
 use crate::error::{Error, Result, ensure, fail};
 use crate::geometry::{ParallelBeam, Spacing};
@@ -45,14 +46,25 @@ pub(super) struct Scan {
     pub image_shape: Vec<usize>,
     /// What the user says of a bare stack's slices, in bin widths.
     pub slice_spacing: Option<f64>,
+    /// For SPECT and PET.
+    pub study: Option<Study>,
 }
 
 impl Scan {
     /// Counts with no factors and no background.
     pub fn of(system: System, counts: Array3<f64>, is_stack: bool) -> Self {
         let [rows, columns] = system.image_shape();
-        let image_shape = [counts.dim().1, rows, columns][usize::from(!is_stack)..].to_vec();
-        Self { system, counts, factors: None, background: None, image_shape, slice_spacing: None }
+        let image_shape =
+            [system.image_slices(counts.dim().1), rows, columns][usize::from(!is_stack)..].to_vec();
+        Self {
+            system,
+            counts,
+            factors: None,
+            background: None,
+            image_shape,
+            slice_spacing: None,
+            study: None,
+        }
     }
 
     /// Roughly the multiply-adds that a projection takes as long as, on the CPU.
@@ -81,10 +93,13 @@ impl Scan {
 
     /// The voxels' spacing, which this option needs.
     pub fn spacing_for(&self, option: &str) -> Result<Spacing> {
+        if let Some(study) = &self.study {
+            return Ok(study.grid.spacing());
+        }
         let side = match &self.system {
             System::Parallel(beam) => beam.grid.pixel_bins,
-            System::Matrix(_) if self.image_shape.ends_with(&self.system.image_shape()) => 1.0,
-            System::Matrix(_) => fail!(
+            _ if self.image_shape.ends_with(&self.system.image_shape()) => 1.0,
+            _ => fail!(
                 Usage,
                 "{option} needs to know which pixels are neighbours: add --size ROWSxCOLUMNS"
             ),
@@ -98,6 +113,16 @@ impl Scan {
 
     /// Reads an image of this scan, as `[slice, row, column]`. One slice serves for a whole stack.
     pub fn read_image(&self, path: &Path) -> Result<Array3<f64>> {
+        if let Some(study) = &self.study {
+            let image = study.place(io::read_volume(path)?).map_err(|error| error.in_file(path))?;
+            ensure!(
+                image.iter().all(|&value| value >= 0.0),
+                Input,
+                "{}: it has negative values, or does not cover the image",
+                path.display()
+            );
+            return Ok(image / study.scale);
+        }
         let array = io::read_picture(path)?;
         let ([rows, columns], slices) = (self.system.image_shape(), self.slices());
         let sides =
@@ -217,7 +242,15 @@ impl ScanOptions {
         if has_slice_axis || slices > 1 {
             image_shape.insert(0, slices);
         }
-        Ok(Scan { system, counts, factors, background, image_shape, slice_spacing: None })
+        Ok(Scan {
+            system,
+            counts,
+            factors,
+            background,
+            image_shape,
+            slice_spacing: None,
+            study: None,
+        })
     }
 
     fn take_logarithm(&self, intensities: Array3<f64>) -> Result<Array3<f64>> {

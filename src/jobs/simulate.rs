@@ -7,10 +7,12 @@ use ndarray::{Array3, ArrayD, Axis};
 
 use super::beam::{BeamOptions, Centre, Size};
 use super::scan::{Scan, require_not_negative};
+use super::study::Loader;
+use super::{Feedback, ScanOptions, StudyOptions, refuse};
 use crate::backend::Cpu;
 use crate::error::{Error, Result, ensure};
 use crate::geometry::{Grid, MAX_SIDE, MAX_VIEWS, ParallelBeam};
-use crate::io::{self, Outputs, Precision};
+use crate::io::{self, Outputs, Precision, Scanner};
 use crate::projector::System;
 use crate::{memory, phantom};
 
@@ -21,6 +23,9 @@ pub struct PhantomOptions {
     /// Simulate a scan of this picture or .npy volume; shepp.png, rods.png and torso.png are built in
     #[arg(long, value_name = "FILE")]
     pub phantom: Option<PathBuf>,
+    /// Scan the phantom as in this SPECT or PET header
+    #[arg(long, value_name = "FILE")]
+    pub template: Option<PathBuf>,
     /// The expected total of the counts [default: 1e6]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     pub counts: Option<f64>,
@@ -41,7 +46,7 @@ pub struct PhantomOptions {
 /// Options of `recon simulate`.
 #[derive(Clone, Debug, Default, clap::Args, serde::Serialize)]
 pub struct Options {
-    /// Where to write the sinogram: .npy, .tif or .png [default: NAME_sinogram.npy]
+    /// Where to write the sinogram: .npy, .tif, .png, or for SPECT and PET .hs
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
     /// The number type of the file [default: f32]
@@ -56,6 +61,9 @@ pub struct Options {
     /// How to scan it.
     #[command(flatten)]
     pub geometry: BeamOptions,
+    /// For SPECT and PET.
+    #[command(flatten)]
+    pub study: StudyOptions,
 }
 
 /// What `recon simulate` made.
@@ -73,30 +81,48 @@ pub struct Facts {
 }
 
 /// Simulates a scan and writes its sinogram.
-pub fn run(options: &Options) -> Result<Facts> {
+pub fn run(options: &Options, feedback: &dyn Feedback) -> Result<Facts> {
     let Some(path) = &options.simulation.phantom else {
         return Err(Error::Usage("say what to scan, such as --phantom shepp.png".into()));
     };
-    let mut outputs =
-        Outputs::new([path].into_iter().chain(&options.geometry.angles).map(PathBuf::as_path));
+    options.study.validate()?;
+    let inputs = [&options.geometry.angles, &options.simulation.template]
+        .into_iter()
+        .flatten()
+        .chain([path]);
+    let mut outputs = Outputs::new(inputs.map(PathBuf::as_path).chain(options.study.inputs()));
+    let formats = if options.simulation.is_study(&options.study) {
+        &["hs", "npy", "tif", "tiff"]
+    } else {
+        io::ARRAY_FORMATS
+    };
     let output = match &options.output {
-        Some(output) => outputs.claim(output, io::ARRAY_FORMATS)?,
-        None => outputs.claim_unused(&io::name_after(path, "_sinogram"), "npy")?,
+        Some(output) => outputs.claim(output, formats)?,
+        None => outputs.claim_unused(&io::name_after(path, "_sinogram"), formats[0])?,
     };
     let (scan, Truth { scale, .. }) = super::engine::with_threads(options.threads, || {
-        options.simulation.simulate(path, &options.geometry)
+        options.simulation.simulate(path, &options.geometry, &options.study, feedback)
     })?;
+    let scanner = match &scan.system {
+        System::Spect(spect) => Some(Scanner::Spect(spect.camera.clone())),
+        System::Pet(pet) => Some(Scanner::Pet(pet.scanner.clone())),
+        _ => None,
+    };
+    let scanner = scanner.filter(|_| io::extension(output.path()) == "hs");
+    scanner.iter().try_for_each(|scanner| io::write_scan(&output, scanner, scan.counts.view()))?;
     let sinogram = options
         .geometry
         .layout
         .unwrap_or_default()
         .restore(scan.counts, scan.image_shape.len() == 3);
-    io::write_array(&output, sinogram.view(), options.precision.unwrap_or(Precision::F32))?;
+    if scanner.is_none() {
+        io::write_array(&output, sinogram.view(), options.precision.unwrap_or(Precision::F32))?;
+    }
     Ok(Facts {
         shape: sinogram.shape().to_vec(),
         counts: sinogram.sum(),
         phantom_scale: scale,
-        outputs: vec![output.path().to_owned()],
+        outputs: outputs.paths(),
     })
 }
 
@@ -108,8 +134,9 @@ pub(super) struct Truth {
 
 impl PhantomOptions {
     /// Each option that only a phantom has, and whether it was given.
-    pub(super) fn given(&self) -> [(&'static str, bool); 5] {
+    pub(super) fn given(&self) -> [(&'static str, bool); 6] {
         [
+            ("--template", self.template.is_some()),
             ("--counts", self.counts.is_some()),
             ("--views", self.views.is_some()),
             ("--seed", self.seed.is_some()),
@@ -131,7 +158,18 @@ impl PhantomOptions {
         Ok((counts, floor))
     }
 
-    pub(super) fn simulate(&self, path: &Path, geometry: &BeamOptions) -> Result<(Scan, Truth)> {
+    /// Whether the phantom goes in a SPECT camera or a PET scanner.
+    pub(super) fn is_study(&self, study: &StudyOptions) -> bool {
+        self.template.is_some() || study.radius.is_some()
+    }
+
+    pub(super) fn simulate(
+        &self,
+        path: &Path,
+        geometry: &BeamOptions,
+        study: &StudyOptions,
+        feedback: &dyn Feedback,
+    ) -> Result<(Scan, Truth)> {
         let (counts, floor) = self.validate()?;
         ensure!(
             !(self.noise_free && self.seed.is_some()),
@@ -149,34 +187,53 @@ impl PhantomOptions {
             "--centre auto does not go with --phantom: give the bin to simulate"
         );
 
-        let (mut truth, is_stack) = load_phantom(path, geometry.size)?;
-        let (slices, _, columns) = truth.dim();
-        let angles = geometry.angles_deg(self.views.unwrap_or(columns))?;
-        let beam = covering_beam(&truth, geometry, angles).map_err(|error| error.in_file(path))?;
-        memory::require(
-            4.0 * 8.0 * (slices * beam.angles_deg.len() * beam.bins) as f64,
-            "the sinogram",
-        )?;
+        let (mut scan, mut truth) = match self.is_study(study) {
+            true => Loader { options: study, geometry, model: &ScanOptions::default(), feedback }
+                .stage(path, self)?,
+            false => refuse(
+                &study.given(),
+                "a parallel beam: add --radius MM for SPECT, or --template FILE",
+            )
+            .and_then(|()| self.stage(path, geometry))?,
+        };
+        let (peak, columns) = (truth.fold(0.0, |peak: f64, &value| peak.max(value)), truth.dim().2);
+        let is_reached = |row: usize, column: usize| match (&scan.system, &scan.study) {
+            (System::Parallel(beam), _) => {
+                beam.grid.radius_bins(row * columns + column) <= beam.reach_bins()
+            }
+            (system, study) => {
+                study.as_ref().map(|study| study.grid.radius_mm(row, column)) <= system.reach_mm()
+            }
+        };
+        truth
+            .indexed_iter_mut()
+            .filter(|&((_, row, column), _)| floor > 0.0 && is_reached(row, column))
+            .for_each(|(_, value)| *value += floor * peak);
 
-        let (peak, reach) =
-            (truth.fold(0.0, |peak: f64, &value| peak.max(value)), beam.reach_bins());
-        for mut slice in truth.outer_iter_mut() {
-            let inside = slice
-                .iter_mut()
-                .enumerate()
-                .filter(|&(pixel, _)| beam.grid.radius_bins(pixel) <= reach);
-            inside.for_each(|(_, value)| *value += floor * peak);
-        }
         // In f64 on the CPU, so that a seed gives the same counts whichever backend reconstructs them.
-        let system = System::Parallel(beam);
-        let mut means = system.projector(&Cpu::<f64>::new(), slices)?.project(truth.view())?;
+        let mut means =
+            scan.system.projector(&Cpu::<f64>::new(), scan.slices())?.project(truth.view())?;
+        scan.factors.as_ref().inspect(|&factors| means *= factors);
         let scale = counts / means.sum();
         ensure!(scale.is_normal(), Input, "{}: no ray meets any of its activity", path.display());
         means *= scale;
+        scan.background.as_ref().inspect(|&background| means += background);
         if !self.noise_free {
             phantom::draw_counts(&mut means, self.seed.unwrap_or(0));
         }
-        Ok((Scan::of(system, means, is_stack), Truth { image: truth * scale, scale }))
+        scan.counts = means;
+        Ok((scan, Truth { image: truth * scale, scale }))
+    }
+
+    /// A parallel-beam scan with no counts yet, and the phantom.
+    fn stage(&self, path: &Path, geometry: &BeamOptions) -> Result<(Scan, Array3<f64>)> {
+        let (truth, is_stack) = load_phantom(path, geometry.size)?;
+        let (slices, _, columns) = truth.dim();
+        let angles = geometry.angles_deg(self.views.unwrap_or(columns))?;
+        let beam = covering_beam(&truth, geometry, angles).map_err(|error| error.in_file(path))?;
+        let shape = (beam.angles_deg.len(), slices, beam.bins);
+        memory::require(32.0 * (shape.0 * slices * beam.bins) as f64, "the sinogram")?;
+        Ok((Scan::of(System::Parallel(beam), Array3::zeros(shape), is_stack), truth))
     }
 }
 

@@ -110,7 +110,7 @@ impl<'a> Problem<'a> {
     pub fn thread_seconds(&self) -> f64 {
         let lanes = match self.system {
             System::Parallel(_) => 8 * self.slices(),
-            System::Matrix(_) => self.slices(),
+            _ => self.slices(),
         };
         let products = 2.0 * self.system.entries() * self.slices() as f64 * self.iterations as f64;
         products / (2e9 * lanes.min(16) as f64)
@@ -162,19 +162,20 @@ impl<'a> Problem<'a> {
     fn solve<B: Backend>(&self, backend: &B) -> Result<Solution> {
         let [rows, columns] = self.system.image_shape();
         let (voxels, bins) = (
-            self.slices() as f64 * rows as f64 * columns as f64,
+            self.system.image_slices(self.slices()) as f64 * rows as f64 * columns as f64,
             self.measurement.counts.len() as f64,
         );
         // The result in f64, and the backend's arrays with their copies in passing.
         let values = if B::QUEUES {
             2.0 * (voxels + bins)
         } else {
-            (6.0 + self.subsets as f64) * voxels + 5.0 * bins
+            (6.0 + self.subsets as f64) * voxels + 4.0 * bins
         };
         memory::require(8.0 * voxels + size_of::<B::Real>() as f64 * values, "the reconstruction")?;
 
-        // Only ML-EM and OSEM treat each slice alone and keep nothing but the image.
-        let can_split = self.method == Method::Em && self.prior.is_none();
+        // Only ML-EM and OSEM of a stack treat each slice alone and keep nothing but the image.
+        let can_split =
+            self.method == Method::Em && self.prior.is_none() && self.system.reach_mm().is_none();
         // A card's free memory cannot be asked for, so halve the slab until one fits.
         let mut slab = self.slices();
         loop {

@@ -186,6 +186,7 @@ fn page(options: &Options, facts: &Facts, frames: Vec<(String, ndarray::Array2<f
         ),
         first_frame: frames.len() - 1,
         frames,
+        overview: None,
         charts: Vec::new(),
         sections: vec![
             Section { heading: "Checks", has_header: true, rows: describe::claims(&facts.checks) },

@@ -1,9 +1,12 @@
 //! From a geometry to a linear operator: forward and back projection, for each subset of views.
 
+mod lanes;
 mod layout;
 mod matrix;
 mod packed;
 mod parallel;
+mod pet;
+mod spect;
 mod subsets;
 
 use std::sync::Arc;
@@ -12,6 +15,8 @@ use ndarray::{Array3, ArrayView3};
 
 pub use layout::Layout;
 pub use matrix::UserMatrix;
+pub use pet::Pet;
+pub use spect::Spect;
 
 use crate::backend::Backend;
 use crate::error::{Result, ensure};
@@ -30,7 +35,14 @@ pub trait Projector<B: Backend>: Send + Sync {
     fn subsets(&self) -> &[Layout];
 
     /// How many symmetries of the scan share each stored weight.
-    fn symmetries(&self) -> usize;
+    fn symmetries(&self) -> usize {
+        1
+    }
+
+    /// Whether each slice of the data comes from that slice of the image alone.
+    fn has_independent_slices(&self) -> bool {
+        false
+    }
 
     /// `data = P·image`, for one subset.
     fn forward(&self, subset: usize, image: &B::Array, data: &mut B::Array) -> Result<()>;
@@ -97,6 +109,10 @@ pub enum System {
     Parallel(ParallelBeam),
     /// A user's own matrix. Each row is a view of one bin, and each frame a slice.
     Matrix(Arc<UserMatrix>),
+    /// A gamma camera. Each row of its frames is a slice of the data.
+    Spect(Arc<Spect>),
+    /// A PET scanner. Each sinogram is a slice of the data.
+    Pet(Arc<Pet>),
 }
 
 impl System {
@@ -105,6 +121,22 @@ impl System {
         match self {
             Self::Parallel(beam) => [beam.grid.rows, beam.grid.columns],
             Self::Matrix(matrix) => matrix.image_shape(),
+            Self::Spect(spect) => [spect.camera.bins; 2],
+            Self::Pet(pet) => [pet.grid.shape[2]; 2],
+        }
+    }
+
+    /// The slices of the image, for data with so many.
+    pub fn image_slices(&self, data_slices: usize) -> usize {
+        if let Self::Pet(pet) = self { pet.grid.shape[0] } else { data_slices }
+    }
+
+    /// For SPECT and PET, how far from the axis voxels are reconstructed.
+    pub fn reach_mm(&self) -> Option<f64> {
+        match self {
+            Self::Spect(spect) => Some(spect.camera.reach_mm()),
+            Self::Pet(pet) => Some(pet.scanner.reach_mm()),
+            Self::Parallel(_) | Self::Matrix(_) => None,
         }
     }
 
@@ -113,14 +145,20 @@ impl System {
         match self {
             Self::Parallel(beam) => [beam.angles_deg.len(), beam.bins],
             Self::Matrix(matrix) => [matrix.rows().rows(), 1],
+            Self::Spect(spect) => [spect.camera.views.len(), spect.camera.bins],
+            Self::Pet(pet) => [pet.scanner.views, pet.scanner.bins],
         }
     }
 
-    /// About how many non-zeros one slice's matrix has, unfolded.
+    /// About how many multiply-adds project one slice of the data, with no symmetry.
     pub fn entries(&self) -> f64 {
         match self {
             Self::Parallel(beam) => parallel::entries(beam),
             Self::Matrix(matrix) => matrix.rows().nnz() as f64,
+            Self::Spect(spect) => {
+                8.0 * spect.camera.views.len() as f64 * (spect.camera.bins as f64).powi(2)
+            }
+            Self::Pet(pet) => 0.5 * pet.entries(),
         }
     }
 
@@ -136,11 +174,21 @@ impl System {
         );
         Ok(match self {
             Self::Parallel(beam) => parallel::subsets(beam, count),
-            Self::Matrix(_) => subsets::deal((0..views).map(Some), count),
+            Self::Spect(spect) => {
+                // By angle, whichever head took them.
+                let mut order = Vec::from_iter(0..views);
+                order.sort_by(|&a, &b| {
+                    let [a, b] = [a, b]
+                        .map(|view| (spect.camera.views[view].angle_deg + 1e-6).rem_euclid(360.0));
+                    a.total_cmp(&b)
+                });
+                subsets::deal(order.into_iter().map(Some), count)
+            }
+            Self::Matrix(_) | Self::Pet(_) => subsets::deal((0..views).map(Some), count),
         })
     }
 
-    /// The projector for a stack of `slices`. Each direction is packed when it is first used.
+    /// The projector for data of `slices`, which SPECT and PET fix for themselves. Each direction is packed when it is first used.
     pub fn projector<B: Backend>(
         &self,
         backend: &B,
@@ -161,6 +209,10 @@ impl System {
         let plan = match self {
             Self::Parallel(beam) => parallel::plan(beam, &subsets, slices, size_of::<B::Real>())?,
             Self::Matrix(matrix) => matrix::plan(matrix, &subsets, slices, size_of::<B::Real>())?,
+            Self::Spect(spect) => {
+                return Ok(Box::new(spect::SpectProjector::new(backend, spect, subsets)?));
+            }
+            Self::Pet(pet) => return Ok(Box::new(pet::PetProjector::new(backend, pet, subsets)?)),
         };
         let ([rows, columns], [_, bins]) = (self.image_shape(), self.data_shape());
         let width = plan.width;
@@ -179,6 +231,9 @@ impl System {
         match self {
             Self::Parallel(beam) => parallel::unfolded(beam),
             Self::Matrix(matrix) => Ok(matrix.rows().clone()),
+            Self::Spect(_) | Self::Pet(_) => {
+                Err(crate::Error::Usage("SPECT and PET have no matrix for one slice".into()))
+            }
         }
     }
 }

@@ -59,15 +59,16 @@ impl<B: Backend> PackedProjector<B> {
     }
 
     fn matrix(&self, subset: usize, direction: Direction) -> Result<&B::Sparse> {
-        let slot = &self.packed[subset][direction as usize];
-        if let Some(matrix) = slot.get() {
-            return Ok(matrix);
-        }
-        // Packed outside the lock: it is parallel, and a waiting thread may take on a task that needs it.
-        let (rows, folding) = self.plan.subsets[subset].rows(direction);
-        let matrix = self.backend.pack(&*rows, folding, self.plan.width)?;
-        Ok(slot.get_or_init(|| matrix))
+        packed_once(&self.packed[subset][direction as usize], || {
+            let (rows, folding) = self.plan.subsets[subset].rows(direction);
+            self.backend.pack(&*rows, folding, self.plan.width)
+        })
     }
+}
+
+/// Packs outside the lock: packing is parallel, and a waiting thread may take on a task that needs it.
+pub(super) fn packed_once<M>(slot: &OnceLock<M>, pack: impl FnOnce() -> Result<M>) -> Result<&M> {
+    slot.get().map_or_else(|| pack().map(|matrix| slot.get_or_init(|| matrix)), Ok)
 }
 
 impl<B: Backend> Projector<B> for PackedProjector<B> {
@@ -81,6 +82,10 @@ impl<B: Backend> Projector<B> for PackedProjector<B> {
 
     fn subsets(&self) -> &[Layout] {
         &self.subsets
+    }
+
+    fn has_independent_slices(&self) -> bool {
+        true
     }
 
     fn symmetries(&self) -> usize {

@@ -19,12 +19,15 @@ const BAR: u32 = 10;
 const CHART: u32 = 380;
 const HEIGHT: u32 = TITLE + SIDE + BAR + 36;
 
-struct Panel<'a> {
-    title: String,
-    values: ArrayView2<'a, f64>,
-    scale: Scale,
-    /// Whether its pixels are square. A sinogram's axes have no common unit.
-    keeps_shape: bool,
+pub(super) struct Panel<'a> {
+    pub title: String,
+    pub values: ArrayView2<'a, f64>,
+    pub scale: Scale,
+    /// A pixel's height over its width. A sinogram's axes have no common unit.
+    pub aspect: Option<f64>,
+    /// What lies to the left and right, and above and below.
+    pub sides: Option<[[&'static str; 2]; 2]>,
+    pub outline: Option<ArrayView2<'a, bool>>,
 }
 
 /// Of a stack it shows the slice with the most activity.
@@ -39,62 +42,62 @@ pub(crate) fn comparison(
     let title = if truth.dim().0 > 1 { format!("Truth, slice {slice}") } else { "Truth".into() };
     let (truth, counts, image) = (
         truth.index_axis(Axis(0), slice),
-        counts.index_axis(Axis(1), slice),
+        counts.index_axis(Axis(1), slice * counts.dim().1 / image.dim().0),
         image.index_axis(Axis(0), slice),
     );
     let last = history.rows().next_back();
     let difference = &image - &truth;
+    let result =
+        last.as_ref().map_or("Result".into(), |row| format!("Result, iteration {}", row.iteration));
     let panels = [
-        Panel { title, values: truth, scale: Scale::heat(truth), keeps_shape: true },
-        Panel {
-            title: "Sinogram".into(),
-            values: counts,
-            scale: Scale::heat(counts),
-            keeps_shape: false,
-        },
-        Panel {
-            title: last
-                .as_ref()
-                .map_or("Result".into(), |row| format!("Result, iteration {}", row.iteration)),
-            values: image,
-            scale: Scale::heat(truth),
-            keeps_shape: true,
-        },
-        Panel {
-            title: "Result − truth".into(),
-            values: difference.view(),
-            scale: Scale::signed(&difference),
-            keeps_shape: true,
-        },
+        Panel::new(title, truth, Scale::heat(truth)),
+        Panel { aspect: None, ..Panel::new("Sinogram".into(), counts, Scale::heat(counts)) },
+        Panel::new(result, image, Scale::heat(truth)),
+        Panel::new("Result − truth".into(), difference.view(), Scale::signed(&difference)),
     ];
-
-    let width = MARGIN + panels.len() as u32 * (SIDE + MARGIN);
-    let mut canvas =
-        RgbImage::from_pixel(width + CHART * u32::from(last.is_some()), HEIGHT, Rgb([255; 3]));
-    for (index, panel) in (0..).zip(&panels) {
-        panel.draw(&mut canvas, MARGIN + index * (SIDE + MARGIN))?;
-    }
+    let mut canvas = draw_panels(&panels, CHART * u32::from(last.is_some()))?;
     let size = canvas.dimensions();
     let area = BitMapBackend::with_buffer(&mut canvas, size).into_drawing_area();
     if last.is_some() {
-        convergence::overview(history).draw(&area.split_horizontally(width).1)?;
+        convergence::overview(history).draw(&area.split_horizontally(size.0 - CHART).1)?;
     }
     drop(area);
     Ok(canvas)
 }
 
-impl Panel<'_> {
+/// Panels side by side, with some room to spare on their right.
+pub(super) fn draw_panels(panels: &[Panel], spare: u32) -> Result<RgbImage> {
+    let mut canvas = RgbImage::from_pixel(
+        MARGIN + panels.len() as u32 * (SIDE + MARGIN) + spare,
+        HEIGHT,
+        Rgb([255; 3]),
+    );
+    (0..)
+        .zip(panels)
+        .try_for_each(|(index, panel)| panel.draw(&mut canvas, MARGIN + index * (SIDE + MARGIN)))?;
+    Ok(canvas)
+}
+
+impl<'a> Panel<'a> {
+    pub fn new(title: String, values: ArrayView2<'a, f64>, scale: Scale) -> Self {
+        Self { title, values, scale, aspect: Some(1.0), sides: None, outline: None }
+    }
+
     fn draw(&self, canvas: &mut RgbImage, left: u32) -> Result<()> {
         let painted = self.scale.paint(self.values);
         let longest = painted.width().max(painted.height());
-        let [width, height] = [painted.width(), painted.height()]
-            .map(|side| if self.keeps_shape { (side * SIDE / longest).max(1) } else { SIDE });
-        let fitted = imageops::resize(
+        let shape = self.aspect.map_or(1.0, |aspect| {
+            aspect * f64::from(painted.height()) / f64::from(painted.width())
+        });
+        let [width, height] =
+            [1.0 / shape, shape].map(|share| ((share.min(1.0) * f64::from(SIDE)) as u32).max(1));
+        let mut fitted = imageops::resize(
             &painted,
             width,
             height,
             if longest > SIDE { FilterType::Triangle } else { FilterType::Nearest },
         );
+        self.outline.inspect(|&mask| super::views::draw_outline(&mut fitted, mask));
         imageops::replace(
             canvas,
             &fitted,
@@ -118,6 +121,19 @@ impl Panel<'_> {
         ] {
             let style = TextStyle::from((font(), points)).pos(Pos::new(anchor, VPos::Top));
             area.draw_text(&text, &style, (x as i32, y as i32)).map_err(drawing_failed)?;
+        }
+        let (middle, reach) = (
+            [left + SIDE / 2, TITLE + SIDE / 2].map(|place| place as i32),
+            [width, height].map(|side| side as i32 / 2 - 12),
+        );
+        let style =
+            TextStyle::from((font(), 18)).color(&WHITE).pos(Pos::new(HPos::Center, VPos::Center));
+        for (axis, names) in self.sides.into_iter().flatten().enumerate() {
+            for (name, sign) in names.into_iter().zip([-1, 1]) {
+                let mut place = middle;
+                place[axis] += sign * reach[axis];
+                area.draw_text(name, &style, place.into()).map_err(drawing_failed)?;
+            }
         }
         Ok(())
     }

@@ -5,9 +5,11 @@ mod colour;
 mod comparison;
 pub(crate) mod convergence;
 mod page;
+mod views;
 
 pub(crate) use chart::{Chart, svg};
 pub(crate) use page::{Page, Section};
+pub(crate) use views::views;
 
 pub(crate) use comparison::comparison;
 

@@ -24,7 +24,10 @@ pub(crate) struct Section {
     pub rows: Vec<Vec<String>>,
 }
 
+#[derive(Default)]
 pub(crate) struct Page {
+    /// A picture above the charts.
+    pub overview: Option<RgbImage>,
     pub title: String,
     /// Labelled images, for a slider that starts at `first_frame`. That one sets the colours.
     pub frames: Vec<(String, Array2<f64>)>,
@@ -37,6 +40,12 @@ pub(crate) struct Page {
 impl Page {
     pub fn html(&self) -> Result<String> {
         let tables: Vec<_> = self.sections.iter().map(Section::html).collect();
+        let overview = self.overview.as_ref().map(|picture| {
+            Ok::<_, crate::Error>(format!(
+                r#"<img class="overview" alt="three slices and a projection" src="{}">"#,
+                data_url(picture)?
+            ))
+        });
         let charts: Result<String> = self.charts.chunks(1).map(chart::svg).collect();
         Ok(format!(
             include_str!("page.html"),
@@ -44,6 +53,7 @@ impl Page {
             style = include_str!("page.css"),
             viewer = self.viewer()?,
             summary = tables.first().map_or("", String::as_str),
+            overview = overview.transpose()?.unwrap_or_default(),
             charts = charts?,
             details = tables.get(1..).unwrap_or_default().concat(),
         ))
@@ -54,14 +64,14 @@ impl Page {
         let (scale, stride) = (Scale::heat(first), self.frames.len().div_ceil(FRAMES));
         let shown = self.frames.iter().skip(self.first_frame % stride).step_by(stride);
         let images = shown.map(|(label, values)| {
-            let (source, label) = (data_url(scale.paint(values.view()))?, escape(label));
+            let (source, label) = (data_url(&shrunk(scale.paint(values.view())))?, escape(label));
             Ok(format!(r#"<img class="frame" hidden alt="{label}" src="{source}">"#))
         });
         let images: Vec<String> = images.collect::<Result<_>>()?;
         Ok(format!(
             include_str!("viewer.html"),
             images = images.join("\n"),
-            bar = data_url(scale.bar(256, 1))?,
+            bar = data_url(&scale.bar(256, 1))?,
             high = three_digits(scale.high),
             last = images.len() - 1,
             first = self.first_frame / stride,
@@ -83,13 +93,17 @@ impl Section {
     }
 }
 
-fn data_url(mut picture: RgbImage) -> Result<String> {
+fn shrunk(mut picture: RgbImage) -> RgbImage {
     let (width, height) = picture.dimensions();
     if width.max(height) > SIDE {
         let [width, height] = [width, height]
             .map(|side| (side as u64 * SIDE as u64 / width.max(height) as u64).max(1) as u32);
         picture = imageops::resize(&picture, width, height, FilterType::Triangle);
     }
+    picture
+}
+
+fn data_url(picture: &RgbImage) -> Result<String> {
     let mut png = Cursor::new(Vec::new());
     picture.write_to(&mut png, image::ImageFormat::Png)?;
     Ok(format!("data:image/png;base64,{}", BASE64_STANDARD.encode(png.into_inner())))

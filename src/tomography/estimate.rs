@@ -2,11 +2,11 @@
 //!
 //! An algorithm and its observers ask for the same things, so observing adds no projection.
 
-use super::kernels::{Combine, Misfit, Ratio, Sum};
+use super::kernels::{Misfit, Ratio, Sum};
 use super::model::Model;
 use super::prior::Penalty;
 use crate::Result;
-use crate::backend::{Backend, Real};
+use crate::backend::{Backend, Combine, Real};
 
 /// How much has been computed from the present image.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -111,33 +111,54 @@ impl<'a, B: Backend> Estimate<'a, B> {
         }
     }
 
-    fn find_ratios(&mut self, subset: usize) -> Result<()> {
+    /// The first subset of this one's size. While subsets are taken one by one, they share its arrays, and the
+    /// memory of the others is never touched.
+    fn shared(&self, subset: usize) -> usize {
+        let subsets = self.model.projector.subsets();
+        subsets
+            .iter()
+            .position(|other| other.lines.len() == subsets[subset].lines.len())
+            .unwrap_or(subset)
+    }
+
+    /// Where a subset's projection is, once this has made sure that it is there.
+    fn project_subset(&mut self, subset: usize) -> Result<usize> {
+        if self.known >= Known::Projections {
+            return Ok(subset);
+        }
+        let slot = self.shared(subset);
+        self.model
+            .projector
+            .forward(subset, &self.image, &mut self.projections[slot])
+            .map(|()| slot)
+    }
+
+    fn find_ratios(&mut self, subset: usize, slot: usize) -> Result<()> {
         let (data, bins) =
             (&self.model.data[subset], self.model.projector.subsets()[subset].values());
         self.model.backend().launch(
             &Ratio(data.terms()),
             bins,
-            data.with(&self.projections[subset]),
-            [&mut self.ratios[subset]],
+            data.with(&self.projections[slot]),
+            [&mut self.ratios[slot]],
         )
     }
 
     /// Leaves in `back` one subset's part of it, less that of some earlier ratios.
     pub fn expect_subset(&mut self, subset: usize, earlier: Option<&B::Array>) -> Result<()> {
         let projector = self.model.projector;
-        if std::mem::replace(&mut self.known, Known::Image) < Known::Projections {
-            projector.forward(subset, &self.image, &mut self.projections[subset])?;
-        }
-        self.find_ratios(subset)?;
+        let slot = self.project_subset(subset)?;
+        self.known = Known::Image;
+        self.find_ratios(subset, slot)?;
         if let Some(earlier) = earlier {
             projector.backend().launch(
                 &Combine::SUBTRACT,
                 projector.subsets()[subset].values(),
                 [earlier],
-                [&mut self.ratios[subset]],
+                [&mut self.ratios[slot]],
             )?;
         }
-        projector.back(subset, &self.ratios[subset], &mut self.back)
+        projector.back(subset, &self.ratios[slot], &mut self.back)
     }
 
     /// Brings `projections` up to date.
@@ -157,7 +178,7 @@ impl<'a, B: Backend> Estimate<'a, B> {
         self.penalise()?;
         if self.known < Known::Back {
             let model = self.model;
-            (0..model.data.len()).try_for_each(|subset| self.find_ratios(subset))?;
+            (0..model.data.len()).try_for_each(|subset| self.find_ratios(subset, subset))?;
             model.projector.back(0, &self.ratios[0], &mut self.back)?;
             for (subset, ratios) in self.ratios.iter().enumerate().skip(1) {
                 let part = self.part.take().map_or_else(|| model.image_array(), Ok)?;
@@ -177,7 +198,6 @@ impl<'a, B: Backend> Estimate<'a, B> {
 
     /// Stores, without waiting for them, the totals that [`Fit::from_totals`] takes.
     pub fn record_fit(&mut self, totals: &mut B::Array, first: usize) -> Result<()> {
-        self.project()?;
         self.penalise()?;
         if let Some([.., penalty]) = &self.penalty.0 {
             self.model.backend().reduce(&Sum, 1, [penalty], [], (totals, first))?;
@@ -185,11 +205,12 @@ impl<'a, B: Backend> Estimate<'a, B> {
         for (subset, (data, layout)) in
             self.model.data.iter().zip(self.model.projector.subsets()).enumerate()
         {
+            let slot = self.project_subset(subset)?;
             let into = (&mut *totals, first + 1 + subset * Misfit::SUMS);
             self.model.backend().reduce(
                 &Misfit(data.terms()),
                 layout.values(),
-                data.with(&self.projections[subset]),
+                data.with(&self.projections[slot]),
                 [],
                 into,
             )?;

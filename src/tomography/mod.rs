@@ -1,7 +1,9 @@
 //! The reconstruction algorithms, each written once for every projector and backend.
 
+pub mod attenuation;
 mod bins;
 pub mod consistency;
+mod detector;
 mod estimate;
 mod fbp;
 mod kernels;
@@ -11,6 +13,7 @@ mod prior;
 mod reconstruction;
 mod smooth;
 
+pub use detector::active_area;
 pub use estimate::Fit;
 pub(crate) use estimate::PenaltyTerms;
 pub use fbp::{Filter, filtered_back_projection};

@@ -4,9 +4,9 @@ use ndarray::parallel::prelude::*;
 use ndarray::{Array3, ArrayView3, Axis, Zip};
 
 use super::bins::Data;
-use super::kernels::Combine;
+
 use super::prior::{Potential, Prior};
-use crate::backend::{Backend, Real};
+use crate::backend::{Backend, Combine, Real};
 use crate::error::{Result, ensure};
 use crate::projector::Projector;
 
@@ -107,7 +107,11 @@ impl<'a, B: Backend> Model<'a, B> {
     pub fn new(projector: &'a dyn Projector<B>, scan: Measurement) -> Result<Self> {
         scan.validate(projector.data_shape())?;
         let (backend, pixels) = (projector.backend(), projector.image_layout().values());
-        let shifts = scan.shifts();
+        let mut shifts = scan.shifts();
+        if !projector.has_independent_slices() {
+            let largest = shifts.iter().copied().fold(0.0, f64::max);
+            shifts.fill(largest);
+        }
         let largest = scan.counts.fold(0.0, |largest, count| largest.at_least(count.abs()));
         let unit = if largest.is_normal() { 2f64.powi(largest.log2().floor() as i32) } else { 1.0 };
         let has_background = scan.background.is_some() || shifts.iter().any(|&shift| shift > 0.0);
@@ -259,17 +263,22 @@ impl<'a, B: Backend> Model<'a, B> {
         self.backend().upload(values)
     }
 
-    /// The image that is flat in each slice and would give that slice's counts.
+    /// The image that is flat and would give the counts, in each slice if those are independent.
     pub(crate) fn flat_image(&self) -> Result<B::Array> {
         let layout = self.projector.image_layout();
         let sensitivities =
             layout.slice_sums(&self.backend().read(&self.sensitivity)?, |value| value);
-        let levels: Vec<_> = self
-            .slice_counts
-            .iter()
-            .zip(sensitivities)
-            .map(|(counts, sensitivity)| (counts / self.unit, sensitivity))
-            .collect();
+        let levels: Vec<_> = match self.projector.has_independent_slices() {
+            true => self
+                .slice_counts
+                .iter()
+                .map(|counts| counts / self.unit)
+                .zip(sensitivities)
+                .collect(),
+            false => {
+                vec![(self.counts() / self.unit, sensitivities.iter().sum()); sensitivities.len()]
+            }
+        };
         let lowest = B::Real::VANISHING * 1e10;
         let in_range = |&(counts, sensitivity): &(f64, f64)| {
             counts == 0.0 || (lowest..1.0 / lowest).contains(&(counts / sensitivity))

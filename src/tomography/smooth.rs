@@ -2,7 +2,7 @@
 
 use ndarray::{Array3, Axis, Zip};
 
-use crate::geometry::{FWHM_PER_SIGMA, Spacing};
+use crate::geometry::{FWHM_PER_SIGMA, Spacing, gaussian_taps};
 
 /// Smooths `[slice, row, column]` along each axis that has a spacing. The image is mirrored at its
 /// edges, so its total is kept.
@@ -11,12 +11,10 @@ pub fn smooth(image: &mut Array3<f64>, fwhm: f64, spacing: Spacing) {
         [spacing.slice, Some(spacing.row), Some(spacing.column)].into_iter().enumerate()
     {
         let (Some(spacing), len @ 2..) = (spacing, image.len_of(Axis(axis))) else { continue };
-        let sigma = (fwhm / FWHM_PER_SIGMA / spacing).clamp(0.01, 4.0 * len as f64);
-        let radius = (4.0 * sigma).round() as usize;
-        let taps = ndarray::Array1::from_shape_fn(2 * radius + 1, |tap| {
-            (-0.5 * ((tap as f64 - radius as f64) / sigma).powi(2)).exp()
-        });
-        let taps = &taps / taps.sum();
+        let taps = ndarray::Array1::from(gaussian_taps(
+            (fwhm / FWHM_PER_SIGMA / spacing).min(4.0 * len as f64),
+        ));
+        let radius = taps.len() / 2;
         Zip::from(image.lanes_mut(Axis(axis))).par_for_each(|mut line| {
             let mirrored = |index: usize| {
                 let place = (index + 2 * len - radius % (2 * len)) % (2 * len);

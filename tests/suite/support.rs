@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use ndarray::{Array, Array3, ArrayD, ArrayRef, Dimension};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use recon::backend::{Adapter, Backend, Gpu, GpuOptions};
+use recon::backend::{Adapter, Backend, Cpu, Gpu, GpuOptions};
 use recon::io::{self, Outputs, Precision};
 use recon::projector::System;
 use recon::tomography::{Measurement, Model, Reconstruction};
@@ -132,6 +132,24 @@ pub fn ml_em<B: Backend>(
     let mut reconstruction = Reconstruction::new(&model, None).unwrap();
     recon::em::run(&mut reconstruction, iterations, &mut []).unwrap();
     reconstruction.image().unwrap()
+}
+
+/// Asserts `⟨Px, y⟩ = ⟨x, Pᵀy⟩`, that subsets change nothing, and that the GPU agrees.
+pub fn assert_is_transposed_on_both_backends(system: &System, slices: usize, subsets: usize) {
+    let whole = system.projector(&Cpu::<f64>::new(), slices).unwrap();
+    let [image, data] = [whole.image_shape(), whole.data_shape()]
+        .map(|shape| random_array(shape, &mut seeded(9)) - 0.4);
+    let (forward, back) =
+        (whole.project(image.view()).unwrap(), whole.back_project(data.view()).unwrap());
+    assert_near!((&forward * &data).sum() / (&back * &image).sum(), 1.0, 1e-11);
+
+    let on_cpu = system.projector_with_subsets(&Cpu::<f32>::new(), slices, subsets).unwrap();
+    assert_close!(&on_cpu.project(image.view()).unwrap(), &forward, 1e-5);
+    assert_close!(&on_cpu.back_project(data.view()).unwrap(), &back, 1e-5);
+    let Some(gpu) = gpu() else { return };
+    let on_gpu = system.projector_with_subsets(&gpu, slices, subsets).unwrap();
+    assert_close!(&on_gpu.project(image.view()).unwrap(), &forward, 1e-5);
+    assert_close!(&on_gpu.back_project(data.view()).unwrap(), &back, 1e-5);
 }
 
 /// One slice's Poisson model, written as plainly as it can be.

@@ -105,13 +105,7 @@ pub(super) fn run(options: &Options, path: &Path, feedback: &dyn Feedback) -> Re
             has_header: true,
             rows: describe::claims(&facts.checks),
         }));
-        Page {
-            title: format!("Fit of {}", path.display()),
-            frames: Vec::new(),
-            first_frame: 0,
-            charts: Vec::new(),
-            sections,
-        }
+        Page { title: format!("Fit of {}", path.display()), sections, ..Page::default() }
     })?;
     Ok(facts)
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::em::Stop;
-use crate::jobs::{Compute, Convergence, Feedback};
+use crate::jobs::{Compute, Convergence, Feedback, StudyFacts};
 use crate::monitor::Rate;
 use crate::report;
 
@@ -49,6 +49,9 @@ pub struct Facts {
     pub error: Option<f64>,
     /// For a phantom, what it was multiplied by to give the counts.
     pub phantom_scale: Option<f64>,
+    /// For SPECT and PET.
+    #[serde(flatten)]
+    pub study: Option<StudyFacts>,
     /// The last figures of a run that was monitored.
     pub convergence: Option<Convergence>,
     /// With a reference, how fast EM approaches it.

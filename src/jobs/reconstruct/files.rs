@@ -8,7 +8,7 @@ use super::{Facts, Options};
 use crate::error::{Result, ensure};
 use crate::io::{self, Output, Outputs};
 use crate::jobs::describe;
-use crate::jobs::record::{Records, settings_section};
+use crate::jobs::record::{Records, settings, settings_section};
 use crate::report::{Page, Section};
 
 /// Intermediate images of one run, at most.
@@ -27,26 +27,30 @@ pub(super) struct Files {
 
 impl Files {
     pub fn claim(options: &Options, source: &Path) -> Result<Self> {
-        let others =
-            [&options.start, &options.geometry.angles].into_iter().flatten().map(PathBuf::as_path);
+        let others = [&options.start, &options.geometry.angles, &options.simulation.template]
+            .into_iter()
+            .flatten()
+            .map(PathBuf::as_path);
         let mut outputs = Outputs::new(
             others
                 .chain(options.model.inputs())
+                .chain(options.study.inputs())
                 .chain(options.watch.reference_file())
                 .chain([source]),
         );
-        let named = outputs.claim_if_named(&options.output, io::ARRAY_FORMATS)?;
+        let formats = if options.is_study() { io::VOLUME_FORMATS } else { io::ARRAY_FORMATS };
+        let named = outputs.claim_if_named(&options.output, formats)?;
         let matrix = outputs.claim_if_named(&options.save_matrix, io::MATRIX_FORMATS)?;
         let records = options.record.claim(&mut outputs)?;
         let (stem, format) = options
             .output
             .as_deref()
-            .map_or((io::name_after(source, "_recon"), "npy".into()), io::split_name);
+            .map_or((io::name_after(source, "_recon"), formats[0].into()), io::split_name);
         let (image, picture) = match (named, options.simulation.phantom.is_some()) {
             (Some(named), true) if format == "png" => (None, Some(named)),
             (named, true) => (named, Some(outputs.claim_unused(&stem, "png")?)),
             (Some(named), false) => (Some(named), None),
-            (None, false) => (Some(outputs.claim_unused(&stem, "npy")?), None),
+            (None, false) => (Some(outputs.claim_unused(&stem, formats[0])?), None),
         };
         let others = outputs.paths();
 
@@ -60,8 +64,9 @@ impl Files {
             let mut name = stem.clone().into_os_string();
             name.push(format!("_{:04}", number * every));
             match options.output {
-                Some(_) => outputs
-                    .claim(&PathBuf::from(name).with_added_extension(&format), io::ARRAY_FORMATS),
+                Some(_) => {
+                    outputs.claim(&PathBuf::from(name).with_added_extension(&format), formats)
+                }
                 None => outputs.claim_unused(name.as_ref(), &format),
             }
         };
@@ -109,10 +114,25 @@ pub(super) fn page(
         title: format!("Reconstruction of {}", source.display()),
         first_frame: brightest.filter(|_| image.dim().0 > 1).unwrap_or(frames.len() - 1),
         frames,
+        overview: None,
         charts: Vec::new(),
         sections: vec![
             Section { heading: "Result", has_header: false, rows: describe::reconstruction(facts) },
             settings_section(options),
         ],
     }
+}
+
+/// The settings to store with an image. A file's name may be a patient's, so it is only marked as given.
+pub(super) fn stored_settings(options: &Options, iterations: usize) -> String {
+    const CHOICES: [&str; 7] =
+        ["version", "algorithm", "prior", "filter", "direction", "backend", "precision"];
+    let mut given = settings(options);
+    for (_, value) in given.iter_mut().filter(|(name, value)| {
+        (value.is_string() || value[0].is_string()) && !CHOICES.contains(&name.as_str())
+    }) {
+        *value = true.into();
+    }
+    given.insert("iterations".into(), iterations.into());
+    serde_json::Value::Object(given).to_string()
 }

@@ -13,9 +13,10 @@ pub use facts::Facts;
 use super::scan::Scan;
 use super::simulate::{PhantomOptions, Truth};
 use super::solve::{Fbp, Problem, Solution};
+use super::study::Loader;
 use super::{
     BeamOptions, ComputeOptions, Convergence, Feedback, MethodOptions, RecordOptions, ScanOptions,
-    WatchOptions, refuse, watch,
+    StudyOptions, WatchOptions, refuse, watch,
 };
 use crate::error::{Error, Result, ensure, fail};
 use crate::io::{self, Precision};
@@ -28,10 +29,10 @@ use files::Files;
 /// Options of a reconstruction.
 #[derive(Clone, Debug, Default, clap::Args, serde::Serialize)]
 pub struct Options {
-    /// A sinogram or a stack of them: .npy, TIFF or CSV
+    /// A sinogram or a stack of them (.npy, TIFF or CSV), or a SPECT or PET scan (Interfile or DICOM)
     #[arg(value_name = "SCAN")]
     pub scan: Option<PathBuf>,
-    /// Where to write the image: .npy, .tif or .png [default: NAME_recon.npy]
+    /// Where to write the image: .npy, .tif or .png; for SPECT and PET also .nii.gz, .dcm or .hv
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
     /// Full passes over the data [default: 50 updates, or up to 100000 passes with --tolerance]
@@ -55,6 +56,9 @@ pub struct Options {
     /// What the scan's numbers mean.
     #[command(flatten)]
     pub model: ScanOptions,
+    /// For SPECT and PET.
+    #[command(flatten)]
+    pub study: StudyOptions,
     /// A scan to simulate, in place of `scan`.
     #[command(flatten)]
     pub simulation: PhantomOptions,
@@ -87,10 +91,23 @@ pub fn run(options: &Options, feedback: &dyn Feedback) -> Result<Reconstructed> 
         let source = options.source()?;
         let files = Files::claim(options, source)?;
         let (mut scan, truth) = match options.scan {
-            Some(_) => (options.model.load(source, &options.geometry, feedback)?, None),
+            Some(_) if options.is_study() => (
+                Loader {
+                    options: &options.study,
+                    geometry: &options.geometry,
+                    model: &options.model,
+                    feedback,
+                }
+                .load(source)?,
+                None,
+            ),
+            Some(_) => {
+                refuse(&options.study.given(), "a bare array: it needs a SPECT or PET header")?;
+                (options.model.load(source, &options.geometry, feedback)?, None)
+            }
             None => options
                 .simulation
-                .simulate(source, &options.geometry)
+                .simulate(source, &options.geometry, &options.study, feedback)
                 .map(|(scan, truth)| (scan, Some(truth)))?,
         };
         scan.space_slices(options.method.slice_spacing)?;
@@ -101,6 +118,11 @@ pub fn run(options: &Options, feedback: &dyn Feedback) -> Result<Reconstructed> 
 impl Options {
     fn validate(&self) -> Result<()> {
         self.method.validate()?;
+        self.study.validate()?;
+        refuse(
+            &[("--save-matrix", self.save_matrix.is_some() && self.is_study())],
+            "SPECT or PET",
+        )?;
         self.watch.validate(self.compute.precision)?;
         let tolerance = ("--tolerance", self.watch.tolerance.is_some());
         if self.method.is_osem() {
@@ -116,6 +138,13 @@ impl Options {
             ("--plot", self.record.plot.is_some()),
         ];
         self.method.method().map_or_else(|| refuse(&iterative, "--algorithm fbp"), |_| Ok(()))
+    }
+
+    fn is_study(&self) -> bool {
+        self.scan.as_deref().map_or(self.simulation.is_study(&self.study), |scan| {
+            io::Format::of(scan).is_some()
+                || (!scan.exists() && self.study.given().iter().any(|option| option.1))
+        })
     }
 
     /// The scan or the phantom, whichever was given.
@@ -184,13 +213,16 @@ impl Job<'_> {
             || reference.is_some()
             || goals.tolerance.is_some();
 
-        let finish = |mut image: Array3<f64>, output: Option<&io::Output>| {
+        let finish = |mut image: Array3<f64>, output: Option<&io::Output>, iterations| {
             smoothing.inspect(|&(fwhm, spacing)| tomography::smooth(&mut image, fwhm, spacing));
-            output.map_or(Ok(()), |output| self.write_image(output, &image)).map(|()| image)
+            scan.study.as_ref().inspect(|study| image *= study.scale);
+            output
+                .map_or(Ok(()), |output| self.write_image(output, &image, iterations))
+                .map(|()| image)
         };
         let every = options.save_every.unwrap_or(usize::MAX);
         let keep = |iteration: usize, image| {
-            finish(image, files.intermediates.get(iteration / every - 1)).map(drop)
+            finish(image, files.intermediates.get(iteration / every - 1), iteration).map(drop)
         };
         let problem = Problem {
             method: method.unwrap_or_default(),
@@ -225,7 +257,7 @@ impl Job<'_> {
             source.display()
         );
 
-        let image = finish(image, files.image.as_ref())?;
+        let image = finish(image, files.image.as_ref(), outcome.iterations)?;
         let history = monitor::tabulate(&samples, &goals);
         let facts = Facts {
             compute: engine.describe(),
@@ -259,6 +291,7 @@ impl Job<'_> {
                 .as_ref()
                 .map(|truth| phantom::relative_error(image.view(), truth.image.view())),
             phantom_scale: truth.as_ref().map(|truth| truth.scale),
+            study: scan.study.as_ref().map(|study| study.facts.clone()),
             convergence: Convergence::of(&history),
             // The rate is that of EM, and says nothing of the other algorithms.
             rate: reference
@@ -273,13 +306,31 @@ impl Job<'_> {
         Ok(Reconstructed { image, history, facts })
     }
 
-    fn write_image(&self, output: &io::Output, image: &Array3<f64>) -> Result<()> {
-        let shaped = image.to_shape(self.scan.image_shape.as_slice()).map_err(Error::input)?;
-        io::write_array(
-            output,
-            shaped.view(),
-            self.options.compute.precision.unwrap_or(Precision::F32),
-        )
+    fn write_image(
+        &self,
+        output: &io::Output,
+        image: &Array3<f64>,
+        iterations: usize,
+    ) -> Result<()> {
+        let precision = self.options.compute.precision.unwrap_or(Precision::F32);
+        let Some(study) = &self.scan.study else {
+            return io::write_array(
+                output,
+                image.to_shape(self.scan.image_shape.as_slice()).map_err(Error::input)?.view(),
+                precision,
+            );
+        };
+        if io::extension(output.path()) == "png" {
+            return output.write(|file| io::write_png(file, &study.views(image)?.into()));
+        }
+        let settings = files::stored_settings(self.options, iterations);
+        let description = io::Description {
+            grid: &study.grid,
+            unit: study.facts.unit,
+            settings: &settings,
+            source: study.source.as_ref(),
+        };
+        io::write_volume(output, image.view(), &description, precision)
     }
 
     fn write_records(
@@ -299,14 +350,30 @@ impl Job<'_> {
             io::write_matrix(output, &scan.system.to_matrix()?)?;
         }
         let prediction = facts.rate.as_ref().and_then(watch::prediction);
-        files.records.write(&[("", history)], prediction, || {
-            files::page(options, source, facts, image, milestones)
+        let overview = scan
+            .study
+            .as_ref()
+            .filter(|_| files.records.report.is_some())
+            .map(|study| study.views(image))
+            .transpose()?;
+        files.records.write(&[("", history)], prediction, || report::Page {
+            overview,
+            ..files::page(options, source, facts, image, milestones)
         })
     }
 }
 
 fn read_start(scan: &Scan, path: &Path) -> Result<Array3<f64>> {
     let start = scan.read_image(path)?;
+    if scan.study.is_some() {
+        ensure!(
+            start.sum() > 0.0,
+            Input,
+            "{}: the start is all zeros, and ML-EM never moves a zero voxel",
+            path.display()
+        );
+        return Ok(start);
+    }
     for (index, (slice, counts)) in
         start.outer_iter().zip(scan.counts.axis_iter(Axis(1))).enumerate()
     {

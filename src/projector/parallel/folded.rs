@@ -117,7 +117,7 @@ impl RowBlocks for ByRays<'_> {
     fn blocks(&self) -> Vec<Range<usize>> {
         let fans = &self.0.fans;
         // More views reuse each staged pixel better; fewer give more blocks to share among threads.
-        let views = (fans.len() / 16)
+        let views = (fans.len() / 4)
             .clamp(4, 16)
             .min(fans.len().div_ceil(2))
             .min((1 << 21) / self.columns().max(1));

@@ -18,7 +18,7 @@ use crate::memory;
 use folded::Folded;
 use symmetry::{GROUPS, StoredViews, Symmetry, normalise};
 use wedge::{Wedge, covered_pixels, stored_share};
-use weights::View;
+pub(super) use weights::View;
 
 /// What an entry costs to build and keep, in the units of [`best_width`].
 const STORAGE_COST: f64 = 1.0;

@@ -9,13 +9,13 @@ use crate::geometry::{Footprint, ParallelBeam};
 /// Overlaps below this, in bin widths, are rounding error where a corner touches an edge.
 const SLIVER: f64 = 1e-11;
 
-pub(super) struct View {
+pub(in crate::projector) struct View {
     footprint: Footprint,
     centre_bin: f64,
     /// Bins moved for each half pixel along x and y.
     step: [f64; 2],
     /// From the trapezoid's centre to its foot.
-    half_base: f64,
+    pub half_base: f64,
     /// The width of each sloping side, and its reciprocal. Both are 0 when rays follow the grid.
     slope_width: f64,
     per_slope_width: f64,
@@ -24,13 +24,17 @@ pub(super) struct View {
 
 impl View {
     pub fn new(beam: &ParallelBeam, angle_deg: f64) -> Self {
-        let side = beam.grid.pixel_bins;
+        Self::with(beam.footprint, beam.centre_bin, beam.grid.pixel_bins, angle_deg)
+    }
+
+    /// `side` is that of a pixel, in bin widths.
+    pub fn with(footprint: Footprint, centre_bin: f64, side: f64, angle_deg: f64) -> Self {
         let (sin, cos) = angle_deg.to_radians().sin_cos();
         let [cos, sin] = [cos, sin].map(|value| if value.abs() < SLIVER { 0.0 } else { value });
         let (long, short) = (cos.abs().max(sin.abs()), cos.abs().min(sin.abs()));
         Self {
-            footprint: beam.footprint,
-            centre_bin: beam.centre_bin,
+            footprint,
+            centre_bin,
             step: [0.5 * side * cos, 0.5 * side * sin],
             half_base: 0.5 * side * (long + short),
             slope_width: side * short,
@@ -101,7 +105,7 @@ impl View {
 
     /// The trapezoid's area from its centre up to `offset`, signed.
     #[inline]
-    fn area_below(&self, offset: f64) -> f64 {
+    pub fn area_below(&self, offset: f64) -> f64 {
         let half_top = self.half_base - self.slope_width;
         let distance = if offset.abs() < self.half_base { offset.abs() } else { self.half_base };
         let down_slope = if distance > half_top { distance - half_top } else { 0.0 };

@@ -5,9 +5,9 @@
 
 use super::penalised_update;
 use crate::Result;
-use crate::backend::{Backend, Real};
+use crate::backend::{Backend, Combine, Real};
 use crate::tomography::estimate::Estimate;
-use crate::tomography::kernels::Combine;
+
 use crate::tomography::model::Model;
 
 /// An estimated gradient can be far off in a voxel, and must not empty it.

@@ -6,9 +6,9 @@
 mod kernels;
 
 use crate::Result;
-use crate::backend::Backend;
+use crate::backend::{Backend, Combine};
 use crate::tomography::estimate::{Estimate, PenaltyTerms};
-use crate::tomography::kernels::Combine;
+
 use crate::tomography::model::Model;
 use kernels::{Advance, Bend, DataSlope, PenaltySlope, Precondition, SCALARS, Search};
 

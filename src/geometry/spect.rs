@@ -1,0 +1,117 @@
+//! A gamma camera with a parallel-hole collimator.
+//!
+//! At the angle φ the detector lies in the direction (x, y) = (sin φ, cos φ). A point falls at
+//! `s = −x cos φ + y sin φ`, from the depth `radius − x sin φ − y cos φ`. Row r faces slice r.
+
+use super::{FWHM_PER_SIGMA, MAX_VIEWS, VoxelGrid};
+use crate::error::{Result, ensure};
+
+/// The most bins in a row, and rows in a view.
+const MAX_SIDE: usize = 1024;
+
+/// One position of one head.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+pub struct SpectView {
+    /// φ.
+    pub angle_deg: f64,
+    /// From the axis to the collimator's face.
+    pub radius_mm: f64,
+    /// Where the axis falls, from the middle of a row.
+    pub offset_mm: f64,
+}
+
+/// A Gaussian blur whose variance is `(face + slope·depth)² + intrinsic²`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Blur {
+    /// The collimator's σ at its face.
+    pub face_mm: f64,
+    /// Its growth with depth.
+    pub slope: f64,
+    /// The detector's own σ.
+    pub intrinsic_mm: f64,
+}
+
+impl Blur {
+    /// From a collimator's holes, and the detector's own FWHM.
+    pub fn of_collimator(hole_mm: f64, effective_length_mm: f64, intrinsic_fwhm_mm: f64) -> Self {
+        let face_mm = hole_mm / FWHM_PER_SIGMA;
+        Self {
+            face_mm,
+            slope: face_mm / effective_length_mm,
+            intrinsic_mm: intrinsic_fwhm_mm / FWHM_PER_SIGMA,
+        }
+    }
+
+    /// σ at a depth.
+    pub fn sigma_mm(&self, depth_mm: f64) -> f64 {
+        f64::hypot(self.face_mm + self.slope * depth_mm, self.intrinsic_mm)
+    }
+}
+
+/// A SPECT scan's geometry.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SpectCamera {
+    /// Of all heads and rotations.
+    pub views: Vec<SpectView>,
+    /// Along the axis.
+    pub rows: usize,
+    /// Across it.
+    pub bins: usize,
+    /// From one row to the next.
+    pub row_mm: f64,
+    /// From one bin to the next.
+    pub bin_mm: f64,
+    /// Bins at each end of a row that only pad the frame.
+    pub padding: usize,
+}
+
+impl SpectCamera {
+    /// Fails unless a scan of this size is within the limits.
+    pub fn check_size(views: usize, rows: usize, bins: usize) -> Result<()> {
+        ensure!(
+            (1..=MAX_VIEWS).contains(&views),
+            Input,
+            "{views} views: the limit is 1 to {MAX_VIEWS}"
+        );
+        ensure!(
+            [rows, bins].iter().all(|side| (1..=MAX_SIDE).contains(side)),
+            Input,
+            "frames of {rows} by {bins}: the limit is 1 to {MAX_SIDE} a side"
+        );
+        Ok(())
+    }
+
+    /// Fails unless every size and length is in range.
+    pub fn validate(&self) -> Result<()> {
+        Self::check_size(self.views.len(), self.rows, self.bins)?;
+        let (row_mm, bin_mm, width) = (self.row_mm, self.bin_mm, self.bin_mm * self.bins as f64);
+        ensure!(
+            (0.01..=100.0).contains(&bin_mm) && (0.1..=10.0).contains(&(row_mm / bin_mm)),
+            Input,
+            "pixels of {bin_mm} by {row_mm} mm are out of range"
+        );
+        for &SpectView { angle_deg, radius_mm, offset_mm } in &self.views {
+            ensure!(
+                angle_deg.abs() < 1e6 && offset_mm.abs() < 0.1 * width,
+                Input,
+                "an angle or the centre of rotation is out of range"
+            );
+            ensure!(
+                (width / 10.0..=5000.0).contains(&radius_mm),
+                Input,
+                "an orbit radius of {radius_mm} mm does not suit a detector {width:.0} mm wide, and may be in other units: give it in mm with --radius"
+            );
+        }
+        Ok(())
+    }
+
+    /// The image, which has the detector's spacings.
+    pub fn grid(&self) -> VoxelGrid {
+        VoxelGrid::on_axis(self.rows, self.bins, self.bin_mm, self.row_mm)
+    }
+
+    /// Voxels farther than this from the axis are not reconstructed.
+    pub fn reach_mm(&self) -> f64 {
+        (0.5 * self.bins as f64 - self.padding as f64) * self.bin_mm
+    }
+}

@@ -1,0 +1,165 @@
+//! `recon info`: a file as it is understood.
+
+use std::path::PathBuf;
+
+use ndarray::ArrayViewD;
+use serde::Serialize;
+
+use crate::Result;
+use crate::geometry::{PetScanner, SpectView};
+use crate::io::{self, Acquisition, Direction, Format, Scanner, Stated};
+
+/// Options of `recon info`.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Options {
+    /// A scan, an image, a folder with a DICOM series, an array or a matrix
+    #[arg(value_name = "FILE")]
+    pub file: PathBuf,
+    /// The direction of rotation [default: the header's]
+    #[arg(long, value_enum, ignore_case = true)]
+    pub direction: Option<Direction>,
+    /// The radius of a circular orbit [default: the header's]
+    #[arg(long, value_name = "MM")]
+    pub radius: Option<f64>,
+    /// The angle of the first view [default: the header's]
+    #[arg(long, value_name = "DEG", allow_negative_numbers = true)]
+    pub start_angle: Option<f64>,
+    /// The arc of each head [default: the header's]
+    #[arg(long, value_name = "DEG")]
+    pub arc: Option<f64>,
+    /// Take DICOM frames as seen from the detector with the head on top, whatever they say
+    #[arg(long)]
+    pub ignore_orientation: bool,
+}
+
+/// What a file holds. Nothing here says whose it is.
+#[derive(Debug, Default, Serialize)]
+pub struct Facts {
+    /// SPECT scan, PET scan, image, array or matrix.
+    pub kind: &'static str,
+    /// If it has a header with a geometry.
+    pub format: Option<Format>,
+    /// A scan's is `[view, row or sinogram, bin]`.
+    pub shape: Vec<usize>,
+    /// Of the image that it is, or that it gives by default, as `[slice, row, column]`.
+    pub image_shape: Option<[usize; 3]>,
+    /// Of that image, along columns, rows and slices.
+    pub voxel_mm: Option<[f64; 3]>,
+    /// The centre of that image's first voxel.
+    pub origin_mm: Option<[f64; 3]>,
+    /// For SPECT.
+    pub views: Vec<SpectView>,
+    /// For SPECT, the mean time of a view.
+    pub view_seconds: Option<f64>,
+    /// For PET.
+    pub scanner: Option<PetScanner>,
+    /// The values of each energy window, or of the whole file.
+    pub windows: Vec<Values>,
+    /// Why a header's data could not be read.
+    pub data_error: Option<String>,
+}
+
+/// A summary of some numbers.
+#[derive(Debug, Default, Serialize)]
+pub struct Values {
+    /// For an energy window, if the file gives them.
+    pub ranges_kev: Vec<[f64; 2]>,
+    /// Their sum.
+    pub total: Option<f64>,
+    /// The lowest and the highest.
+    pub range: Option<[f64; 2]>,
+}
+
+impl Values {
+    fn of(values: ArrayViewD<f64>) -> Self {
+        let range = values
+            .fold([f64::MAX, f64::MIN], |[low, high], &value| [low.min(value), high.max(value)]);
+        Self { ranges_kev: Vec::new(), total: Some(values.sum()), range: Some(range) }
+    }
+}
+
+/// Describes a file. A header whose data cannot be read is still described.
+pub fn run(options: &Options) -> Result<Facts> {
+    let (path, format) = (&options.file, Format::of(&options.file));
+    if io::MATRIX_FORMATS.contains(&io::extension(path).as_str()) {
+        let matrix = io::read_any_matrix(path)?;
+        return Ok(Facts {
+            kind: "matrix",
+            shape: vec![matrix.rows(), matrix.cols()],
+            windows: vec![Values::of(ndarray::aview1(matrix.data()).into_dyn())],
+            ..Facts::default()
+        });
+    }
+    if format.is_none() {
+        let array = io::read_picture(path)?;
+        return Ok(Facts {
+            kind: "array",
+            shape: array.shape().to_vec(),
+            windows: vec![Values::of(array.view())],
+            ..Facts::default()
+        });
+    }
+    if io::is_image(path) {
+        let volume = io::read_volume(path)?;
+        return Ok(Facts {
+            kind: "image",
+            format,
+            shape: volume.values.shape().to_vec(),
+            image_shape: Some(volume.values.dim().into()),
+            voxel_mm: volume.voxel_mm,
+            origin_mm: volume.placement.map(|placement| placement.origin_mm.into()),
+            windows: vec![Values::of(volume.values.view().into_dyn())],
+            ..Facts::default()
+        });
+    }
+    let stated = Stated {
+        direction: options.direction,
+        radius_mm: options.radius,
+        start_deg: options.start_angle,
+        arc_deg: options.arc,
+        ignores_orientation: options.ignore_orientation,
+    };
+    let (acquisition, data_error) = match io::read_acquisition(path, &stated, true) {
+        Ok(acquisition) => (acquisition, None),
+        Err(error) => (io::read_acquisition(path, &stated, false)?, Some(error.to_string())),
+    };
+    Ok(Facts { format, data_error, ..describe_scan(acquisition)? })
+}
+
+fn describe_scan(
+    Acquisition { scanner, windows, counts, durations_s, axis_mm, .. }: Acquisition,
+) -> Result<Facts> {
+    let (grid, facts) = match scanner {
+        Scanner::Spect(camera) => (
+            camera.grid(),
+            Facts {
+                kind: "SPECT scan",
+                shape: vec![camera.views.len(), camera.rows, camera.bins],
+                views: camera.views,
+                ..Facts::default()
+            },
+        ),
+        Scanner::Pet(scanner) => (
+            scanner.grid(None, None)?,
+            Facts {
+                kind: "PET scan",
+                shape: vec![scanner.views, scanner.sinograms(), scanner.bins],
+                scanner: Some(scanner),
+                ..Facts::default()
+            },
+        ),
+    };
+    let values = |(index, window): (usize, io::Window)| Values {
+        ranges_kev: window.ranges_kev,
+        ..counts.get(index).map(|counts| Values::of(counts.view().into_dyn())).unwrap_or_default()
+    };
+    Ok(Facts {
+        image_shape: Some(grid.shape),
+        voxel_mm: Some(grid.voxel_mm.into()),
+        origin_mm: Some(std::array::from_fn(|axis| grid.origin_mm[axis] + axis_mm[axis])),
+        view_seconds: durations_s
+            .map(|durations| durations.iter().sum::<f64>() / durations.len() as f64),
+        windows: windows.into_iter().enumerate().map(values).collect(),
+        ..facts
+    })
+}

@@ -1,0 +1,77 @@
+//! A volume as three orthogonal slices and a maximum-intensity projection.
+
+use image::{Rgb, RgbImage};
+use ndarray::{Array2, Array3, ArrayView2, Axis, s};
+
+use super::colour::Scale;
+use super::comparison::{Panel, draw_panels};
+use crate::Result;
+use crate::geometry::VoxelGrid;
+
+/// The slices pass through the brightest region. With `has_patient_axes` the sides are the patient's;
+/// otherwise only the file's axes are known. The outline is where the attenuation map has tissue.
+pub(crate) fn views(
+    image: &Array3<f64>,
+    grid: &VoxelGrid,
+    attenuation: Option<&Array3<f64>>,
+    has_patient_axes: bool,
+) -> Result<RgbImage> {
+    let mut smoothed = image.clone();
+    crate::tomography::smooth(&mut smoothed, 3.0 * grid.voxel_mm.x, grid.spacing());
+    let (z, y, x) = smoothed
+        .indexed_iter()
+        .max_by(|a, b| a.1.total_cmp(b.1))
+        .map_or((0, 0, 0), |brightest| brightest.0);
+    let cuts = |volume: &Array3<f64>| -> [Array2<f64>; 4] {
+        let projection = volume.fold_axis(Axis(1), 0.0, |largest: &f64, &value| largest.max(value));
+        [
+            volume.slice(s![z, .., ..]),
+            volume.slice(s![..;-1, y, ..]),
+            volume.slice(s![..;-1, .., x]),
+            projection.slice(s![..;-1, ..]),
+        ]
+        .map(|cut: ArrayView2<f64>| cut.to_owned())
+    };
+    let body = attenuation.map(|map| {
+        let tissue = crate::tomography::attenuation::typical_tissue(map);
+        cuts(map).map(|cut| cut.mapv(|mu| mu > 0.5 * tissue))
+    });
+    let ([across, deep, up], size) = (
+        if has_patient_axes {
+            [["R", "L"], ["A", "P"], ["H", "F"]]
+        } else {
+            [["−x", "+x"], ["−y", "+y"], ["+z", "−z"]]
+        },
+        grid.voxel_mm,
+    );
+    let layouts = [
+        (format!("Slice {z}"), [across, deep], size.y / size.x),
+        (format!("Row {y}"), [across, up], size.z / size.x),
+        (format!("Column {x}"), [deep, up], size.z / size.y),
+        ("Maximum intensity".into(), [across, up], size.z / size.x),
+    ];
+    let (values, scale) = (cuts(image), Scale::heat(image));
+    let panel = |(index, (title, sides, aspect)): (usize, (String, _, f64))| Panel {
+        aspect: Some(aspect),
+        sides: Some(sides),
+        outline: body.as_ref().map(|body| body[index].view()),
+        ..Panel::new(title, values[index].view(), scale)
+    };
+    draw_panels(&Vec::from_iter(layouts.into_iter().enumerate().map(panel)), 0)
+}
+
+/// Marks where a mask changes, on a picture of any size.
+pub(super) fn draw_outline(picture: &mut RgbImage, mask: ArrayView2<bool>) {
+    let (width, height) = picture.dimensions();
+    let at = |x: u32, y: u32| {
+        mask[[
+            y.min(height - 1) as usize * mask.nrows() / height as usize,
+            x.min(width - 1) as usize * mask.ncols() / width as usize,
+        ]]
+    };
+    for (x, y, pixel) in picture.enumerate_pixels_mut() {
+        if at(x, y) != at(x + 1, y) || at(x, y) != at(x, y + 1) {
+            *pixel = Rgb([90, 220, 230]);
+        }
+    }
+}
