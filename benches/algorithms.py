@@ -7,6 +7,7 @@ import argparse
 import json
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -38,7 +39,7 @@ IMAGES = {
 def draw(recon: Recon, output: Path) -> None:
     scan = ["scan.npy", "--arc", "180", "--backend", "cpu", "-o", "image.npy"]
     recon("simulate", "--phantom", "torso.png", "--counts", "3e6", "-o", "scan.npy")
-    mosaic = [[name for name in GROUPS for _ in range(3)], list(IMAGES)]
+    mosaic: Any = [[name for name in GROUPS for _ in range(3)], list(IMAGES)]
     figure, axes = plt.subplot_mosaic(mosaic, figsize=(13, 6.2), height_ratios=[3, 2])
 
     def seconds(options: str) -> float:

@@ -18,6 +18,8 @@ from common import RELEASE_BINARY, WORKLOADS, Floats, Recon, difference
 ITERATIONS = 200
 TOLERANCE = 1e-4
 
+FIXTURES = Path(__file__).resolve().parents[1] / "tests" / "fixtures"
+
 # Between them, these runs use every shader and every width of lanes.
 IMAGE_CHECKS = [
     "--phantom torso.png --size 97",
@@ -26,6 +28,10 @@ IMAGE_CHECKS = [
     "stack.npy --arc 360 --factors factors.npy --background factors.npy --save-matrix p.npz",
     "stack.npy --arc 360 --centre 20.3",
     "rays.npy --matrix p.npz",
+    "stack.npy --arc 360 --subsets 4 --prior huber --beta 0.5 --slice-spacing 1",
+    "stack.npy --arc 360 --algorithm conjugate --prior quadratic --beta 1 --iterations 8",
+    "--phantom stack.npy --size 32 --radius 90 --pixel-size 4 --psf-sigma 2,0.03 --mu mu.npy",
+    f"--phantom torso.png --template {FIXTURES / 'scans/pet/scan.hs'} --psf-fwhm 6 --subsets 3",
 ]
 
 
@@ -34,6 +40,7 @@ def check_shaders(recon: Recon) -> bool:
     np.save(recon.folder / "stack.npy", random.poisson(9, (30, 37, 41)))
     np.save(recon.folder / "factors.npy", random.uniform(0.5, 1, (30, 37, 41)))
     np.save(recon.folder / "rays.npy", random.poisson(9, 30 * 41))
+    np.save(recon.folder / "mu.npy", random.uniform(0.1, 0.2, (30, 32, 32)))
     errors = []
     for arguments in IMAGE_CHECKS:
         gpu, cpu = (
@@ -43,6 +50,12 @@ def check_shaders(recon: Recon) -> bool:
         images = (np.load(recon.folder / name).ravel() for name in ("gpu.npy", "cpu.npy"))
         errors.append(max(difference(*images), abs(gpu["deviance"] / cpu["deviance"] - 1)))
         print(f"{errors[-1]:8.1e}  {arguments}", flush=True)
+    for model in "regression", "bivariate", "hmm", "gamma":
+        fit = "ecm", model, FIXTURES / "maths" / f"{model}.csv", *["--paper"][model != "hmm" :]
+        gpu, cpu = (recon(*fit, "--backend", backend) for backend in ("gpu", "cpu"))
+        errors.append(difference(np.array(gpu["estimate"]), np.array(cpu["estimate"])))
+        print(f"{errors[-1]:8.1e}  ecm {model}", flush=True)
+    errors.append(float(not recon("verify", "--backend", "gpu")["passed"]))
     print(f"on {gpu['device']}")
     return all(error < TOLERANCE for error in errors)
 

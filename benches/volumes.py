@@ -86,6 +86,7 @@ class Study:
         camera = ["--radius", RADIUS_MM, "--pixel-size", 512 / self.side, "--views", self.views]
         recon(*simulate, "--phantom", "truth.npy", *camera, *model)
         recon("scan.hs", "--start", "mu.npy", "--iterations", 0, "-o", "mu.hv")
+        recon("scan.hs", "--iterations", 0, "-o", "flat.hv")
         return ["scan.hs", *model, "--subsets", self.subsets]
 
     def pet_header(self, name: str, rings: int, bins: int, span: int, segments: int) -> str:
@@ -133,6 +134,7 @@ End Projector Pair Using Matrix Parameters :=
 use subset sensitivities := 1
 End PoissonLogLikelihoodWithLinearModelForMeanAndProjData Parameters :=
 output filename prefix := stir
+initial estimate := {1 if study.pet else "flat.hv"}
 number of subsets := {study.subsets}
 number of subiterations := {2 * study.subsets}
 save estimates at subiteration intervals := {study.subsets}

@@ -36,6 +36,8 @@ mod memory;
 pub mod monitor;
 pub mod phantom;
 pub mod projector;
+#[cfg(feature = "python")]
+mod python;
 mod report;
 pub mod statistics;
 pub mod tomography;

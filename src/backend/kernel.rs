@@ -89,33 +89,60 @@ impl From<f64> for Word {
 }
 
 /// Floating-point sums vectorise only when they are written as separate running sums.
-const RUNNING: usize = 128;
+const RUNNING: usize = 64;
 
-/// Sums each of `K` terms over `0..len`, in an order that vectorises.
+/// Joins the `K` terms of each item of some equally long arrays. The arrays are taken in blocks of a
+/// fixed size, which leaves the loop over a block with no bounds to check.
 #[inline(always)]
-pub(crate) fn sum_terms<T: Real, const K: usize>(
-    len: usize,
-    mut terms: impl FnMut(usize) -> [T; K],
-) -> [f64; K] {
-    let mut running = [[T::zero(); RUNNING]; K];
+fn join_terms<T: Real, const N: usize, const K: usize>(
+    arrays: [&[T]; N],
+    terms: impl Fn([T; N]) -> [T; K],
+    join: impl Fn(T, T) -> T,
+) -> [[T; RUNNING]; K] {
+    let (len, mut running, mut blocks) =
+        (arrays[0].len(), [[T::zero(); RUNNING]; K], [[T::zero(); RUNNING]; N]);
     for first in (0..len).step_by(RUNNING) {
-        for lane in 0..RUNNING.min(len - first) {
-            for (sums, term) in running.iter_mut().zip(terms(first + lane)) {
-                sums[lane] += term;
+        let filled = RUNNING.min(len - first);
+        for (block, array) in blocks.iter_mut().zip(arrays) {
+            match array[first..].first_chunk() {
+                Some(whole) => *block = *whole,
+                None => block[..filled].copy_from_slice(&array[first..len]),
+            }
+        }
+        for lane in 0..filled {
+            let mut values = [T::zero(); N];
+            for n in 0..N {
+                values[n] = blocks[n][lane];
+            }
+            let terms = terms(values);
+            for k in 0..K {
+                running[k][lane] = join(running[k][lane], terms[k]);
             }
         }
     }
-    running.map(|sums| sums[..RUNNING.min(len)].iter().map(|sum| sum.wide()).sum())
+    running
 }
 
-/// The largest of zero and `value` over `0..len`, in an order that vectorises.
+/// Sums each of `K` terms over the items of some equally long arrays.
 #[inline(always)]
-pub(crate) fn largest<T: Real>(len: usize, value: impl Fn(usize) -> T) -> f64 {
-    let mut running = [T::zero(); RUNNING];
-    for first in (0..len).step_by(RUNNING) {
-        for (lane, best) in running[..RUNNING.min(len - first)].iter_mut().enumerate() {
-            *best = best.at_least(value(first + lane));
-        }
-    }
-    running[..RUNNING.min(len)].iter().fold(T::zero(), |best, &value| best.at_least(value)).wide()
+pub(crate) fn sum_terms<T: Real, const N: usize, const K: usize>(
+    arrays: [&[T]; N],
+    terms: impl Fn([T; N]) -> [T; K],
+) -> [f64; K] {
+    join_terms(arrays, terms, T::add).map(|sums| sums.iter().map(|sum| sum.wide()).sum())
+}
+
+/// The largest of zero and `value` over the items of some equally long arrays.
+#[inline(always)]
+pub(crate) fn largest<T: Real, const N: usize>(
+    arrays: [&[T]; N],
+    value: impl Fn([T; N]) -> T,
+) -> f64 {
+    let [running] = join_terms(
+        arrays,
+        #[inline(always)]
+        |values| [value(values)],
+        T::at_least,
+    );
+    running.into_iter().fold(T::zero(), T::at_least).wide()
 }

@@ -20,8 +20,7 @@ pub trait Real: num_traits::Float + SimdFloatElement + bytemuck::Pod + Send + Sy
 
     /// `f32` or `f64`.
     const NAME: &'static str;
-    /// Terms of the series in [`Self::atanh_excess`] that reach this type's precision.
-    const SERIES_TERMS: usize;
+
     /// The distance from 1 to the next number.
     const ROUND_OFF: f64;
     /// The value below which a pixel is set to zero, because subnormal arithmetic is slow.
@@ -102,11 +101,15 @@ pub trait Real: num_traits::Float + SimdFloatElement + bytemuck::Pod + Send + Sy
     #[inline(always)]
     fn atanh_excess(self) -> Self {
         let square = self * self;
-        let mut series = Self::zero();
-        for term in (1..=Self::SERIES_TERMS).rev() {
-            series = (series + Self::of(1.0 / (2 * term + 1) as f64)) * square;
-        }
-        self * series
+        // Written out, because a loop here would keep the caller's loop from vectorising.
+        let term = |power: f64, rest: Self| (rest + Self::of(1.0 / power)) * square;
+        let tail = match size_of::<Self>() {
+            4 => Self::zero(),
+            _ => {
+                term(13.0, term(15.0, term(17.0, term(19.0, term(21.0, term(23.0, Self::zero()))))))
+            }
+        };
+        self * term(3.0, term(5.0, term(7.0, term(9.0, term(11.0, tail)))))
     }
 
     /// The natural logarithm of a positive normal number. Unlike `ln`, a loop over it vectorises.
@@ -135,12 +138,12 @@ pub trait Real: num_traits::Float + SimdFloatElement + bytemuck::Pod + Send + Sy
 }
 
 macro_rules! real {
-    ($real:ident, $signed:ty, $vector128:ident, $vector256:ident, $terms:literal) => {
+    ($real:ident, $signed:ty, $vector128:ident, $vector256:ident) => {
         impl Real for $real {
             type Vector128<S: Simd> = $vector128<S>;
             type Vector256<S: Simd> = $vector256<S>;
             const NAME: &'static str = stringify!($real);
-            const SERIES_TERMS: usize = $terms;
+
             const ROUND_OFF: f64 = $real::EPSILON as f64;
             const VANISHING: f64 = $real::MIN_POSITIVE as f64 * (1u64 << 32) as f64;
 
@@ -177,8 +180,8 @@ macro_rules! real {
     };
 }
 
-real!(f32, i32, f32x4, f32x8, 5);
-real!(f64, i64, f64x2, f64x4, 11);
+real!(f32, i32, f32x4, f32x8);
+real!(f64, i64, f64x2, f64x4);
 
 #[cfg(test)]
 mod tests {

@@ -8,7 +8,7 @@ use std::io::Write;
 
 use clap::Parser;
 
-use crate::backend::Adapter;
+use crate::jobs::Devices;
 use crate::jobs::{bench, ecm, info, reconstruct, simulate, verify};
 use crate::{Error, Result};
 use summary::Summary;
@@ -47,13 +47,6 @@ enum Command {
     Devices,
 }
 
-/// What `recon devices` found.
-#[derive(serde::Serialize)]
-struct Devices {
-    cpu: &'static str,
-    adapters: Vec<Adapter>,
-}
-
 /// Runs the command, and returns its exit status: 0 done, 1 failed, 2 wrong usage.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let arguments = match Arguments::try_parse_from(arguments) {
@@ -84,10 +77,7 @@ fn run(arguments: &Arguments, terminal: &Terminal) -> Result<bool> {
         Some(Command::Ecm(options)) => output.print(&ecm::run(options, terminal)?),
         Some(Command::Info(options)) => output.print(&info::run(options)?),
         Some(Command::Bench(options)) => output.print(&bench::run(options, terminal)?),
-        Some(Command::Devices) => output.print(&Devices {
-            cpu: crate::backend::Cpu::<f32>::new().instruction_set(),
-            adapters: Adapter::all(),
-        }),
+        Some(Command::Devices) => output.print(&Devices::find()),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::Devices;
+use crate::jobs::Devices;
 use crate::jobs::describe::{self, Rows, row};
 use crate::jobs::{bench, ecm, info, reconstruct, simulate, verify};
 use crate::memory::readable;

@@ -2,6 +2,7 @@
 
 mod dicom;
 mod history;
+mod input;
 mod interfile;
 mod matrix_market;
 mod nifti;
@@ -25,6 +26,7 @@ use sprs::CsMatI;
 
 pub use dicom::Source;
 pub use history::{HISTORY_FORMATS, write_history};
+pub use input::{InMemory, Input};
 pub use interfile::write_scan;
 pub use output::{Output, Outputs};
 pub(crate) use picture::{decode_picture, write_png};

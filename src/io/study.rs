@@ -219,6 +219,13 @@ pub struct Volume {
     pub ct_kilovolts: Option<f64>,
 }
 
+impl Volume {
+    pub(super) fn of(array: ndarray::ArrayD<f64>) -> Result<Self> {
+        ensure!(array.ndim() <= 3, Input, "an image has at most three dimensions");
+        Ok(Self { values: super::as_pages(array.view()).to_owned(), ..Self::default() })
+    }
+}
+
 /// Whether a file with a header holds an image, rather than a scan.
 pub fn is_image(path: &Path) -> bool {
     match Format::of(path) {
@@ -240,16 +247,7 @@ pub fn read_volume(path: &Path) -> Result<Volume> {
         Some(Format::Nifti) => {
             read_with(path, |file, len| nifti::read(file, len, extension(path) == "nii.gz"))?
         }
-        None => {
-            let array = read_picture(path)?;
-            ensure!(
-                array.ndim() <= 3,
-                Input,
-                "{}: an image has at most three dimensions",
-                path.display()
-            );
-            Volume { values: super::as_pages(array.view()).to_owned(), ..Volume::default() }
-        }
+        None => Volume::of(read_picture(path)?).map_err(|error| error.in_file(path))?,
     };
     ensure!(
         volume.placement.is_none_or(|placement| placement.is_valid()),

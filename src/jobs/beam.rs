@@ -1,13 +1,12 @@
 //! The options that describe a parallel-beam scan.
 
-use std::path::PathBuf;
 use std::str::FromStr;
 
 use ndarray::{Array3, ArrayD, Axis};
 
 use crate::error::{Error, Result, ensure, fail};
 use crate::geometry::{Footprint, Grid, MAX_VIEWS, ParallelBeam, even_angles_deg};
-use crate::io;
+use crate::io::Input;
 
 /// The order of a sinogram file's axes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
@@ -108,7 +107,7 @@ pub struct BeamOptions {
     pub endpoint: bool,
     /// A list with the angle of each view
     #[arg(long, value_name = "FILE")]
-    pub angles: Option<PathBuf>,
+    pub angles: Option<Input>,
     /// The angles, arc and start angle are in radians
     #[arg(long)]
     pub radians: bool,
@@ -176,7 +175,7 @@ impl BeamOptions {
             return Ok(even_angles_deg(views, arc, start, self.endpoint));
         };
         super::refuse(&self.given()[..3], "--angles")?;
-        let angles = io::read_list(path)?;
+        let angles = path.list()?;
         let (lowest, highest) = angles
             .iter()
             .fold((f64::MAX, f64::MIN), |(low, high), &angle| (low.min(angle), high.max(angle)));

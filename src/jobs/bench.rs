@@ -1,7 +1,5 @@
 //! `recon bench`: the GPU against the CPU.
 
-use std::path::Path;
-
 use ndarray::Array3;
 
 use super::engine::{self, Engine};
@@ -134,7 +132,7 @@ fn time(
     shapes: &[(usize, usize)],
 ) -> Result<Row> {
     memory::require(16.0 * slices as f64 * (size as f64).powi(2), "the benchmark")?;
-    let (torso, _) = load_phantom(Path::new("torso.png"), Some(Size([size; 2])))?;
+    let (torso, _) = load_phantom(&"torso.png".into(), Some(Size([size; 2])))?;
     let truth = Array3::from_shape_fn((slices, size, size), |(slice, row, column)| {
         torso[[0, row, column]] * (1 + slice % 7) as f64
     });

@@ -22,7 +22,7 @@ pub enum BackendChoice {
 }
 
 /// Options that say where to compute.
-#[derive(Clone, Debug, Default, clap::Args, serde::Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, clap::Args, serde::Serialize)]
 #[command(next_help_heading = "Where to run")]
 pub struct ComputeOptions {
     /// Where to compute
@@ -59,6 +59,7 @@ pub(super) trait Task {
     fn run<B: Backend>(&self, backend: &B) -> Result<Self::Output>;
 }
 
+#[derive(Clone)]
 pub(super) enum Engine {
     Single(Cpu<f32>),
     Double(Cpu<f64>),
@@ -161,14 +162,17 @@ pub(super) fn with_threads<R: Send>(
     threads: Option<usize>,
     job: impl FnOnce() -> Result<R> + Send,
 ) -> Result<R> {
+    thread_pool(threads)?.install(job)
+}
+
+pub(super) fn thread_pool(threads: Option<usize>) -> Result<rayon::ThreadPool> {
     ensure!(
         threads.is_none_or(|threads| (1..=1024).contains(&threads)),
         Usage,
         "--threads must be from 1 to 1024"
     );
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.unwrap_or(0)).build();
-    pool.map_err(|cause| Error::Memory(format!("cannot start threads ({cause}): lower --threads")))?
-        .install(job)
+    pool.map_err(|cause| Error::Memory(format!("cannot start threads ({cause}): lower --threads")))
 }
 
 /// The adapter with this number, or else the best.
@@ -187,4 +191,20 @@ pub(super) fn adapter(number: Option<usize>) -> Result<Adapter> {
         adapters.len() - 1
     );
     Ok(adapters.swap_remove(number))
+}
+
+/// What `recon devices` found.
+#[derive(Debug, serde::Serialize)]
+pub struct Devices {
+    /// The vector instructions.
+    pub cpu: &'static str,
+    /// The most promising first.
+    pub adapters: Vec<Adapter>,
+}
+
+impl Devices {
+    /// Asks the drivers.
+    pub fn find() -> Self {
+        Self { cpu: Cpu::<f32>::new().instruction_set(), adapters: Adapter::all() }
+    }
 }

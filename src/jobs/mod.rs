@@ -7,8 +7,10 @@ pub mod ecm;
 mod engine;
 pub mod info;
 mod method;
+mod operator;
 pub mod reconstruct;
 mod record;
+mod reuse;
 mod scan;
 pub mod simulate;
 mod slabs;
@@ -20,12 +22,25 @@ mod watch;
 use std::ops::ControlFlow;
 
 pub use beam::{AxisOrder, BeamOptions, Centre, Size};
-pub use engine::{BackendChoice, Compute, ComputeOptions};
+pub use engine::{BackendChoice, Compute, ComputeOptions, Devices};
 pub use method::{AlgorithmChoice, MethodOptions, PriorChoice, PriorOptions};
+pub use operator::Operator;
 pub use record::RecordOptions;
+pub use reuse::Reuse;
 pub use scan::ScanOptions;
 pub use study::{StudyFacts, StudyOptions};
 pub use watch::{Convergence, WatchOptions};
+
+/// What a program that calls a reconstruction wants of it, beyond the command's options.
+#[derive(Clone, Debug, Default)]
+pub struct Caller {
+    /// Write no file unless one is named.
+    pub takes_result: bool,
+    /// Monitor the run.
+    pub wants_history: bool,
+    /// What to share with other runs.
+    pub reuse: Option<Reuse>,
+}
 
 /// How a job speaks to whoever waits for it.
 pub trait Feedback: Sync {
@@ -37,6 +52,14 @@ pub trait Feedback: Sync {
     fn progress(&self, _done: usize, _limit: usize) -> ControlFlow<()> {
         ControlFlow::Continue(())
     }
+
+    /// Whether to call [`Self::iterate`].
+    fn wants_iterates(&self) -> bool {
+        false
+    }
+
+    /// Takes the image after each iteration of a reconstruction, shaped as in its file.
+    fn iterate(&self, _iteration: usize, _image: ndarray::ArrayD<f64>) {}
 }
 
 /// Says nothing, and never interrupts.

@@ -1,6 +1,6 @@
 //! Loading a measured scan, and holding it against the defaults that it is read with.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use ndarray::{Array2, Array3, ArrayD, ArrayView3, Axis, Zip};
@@ -10,7 +10,7 @@ use super::study::Study;
 use super::{Feedback, refuse};
 use crate::error::{Error, Result, ensure, fail};
 use crate::geometry::{ParallelBeam, Spacing};
-use crate::io;
+use crate::io::Input;
 use crate::projector::{System, UserMatrix};
 use crate::tomography::{Measurement, consistency};
 
@@ -20,13 +20,13 @@ use crate::tomography::{Measurement, consistency};
 pub struct ScanOptions {
     /// Your own system matrix (.mtx or .npz); SCAN is then a vector, or a column for each frame
     #[arg(long, value_name = "FILE")]
-    pub matrix: Option<PathBuf>,
+    pub matrix: Option<Input>,
     /// Attenuation and efficiency of each bin: mean = factors · projection + background
     #[arg(long, value_name = "FILE")]
-    pub factors: Option<PathBuf>,
+    pub factors: Option<Input>,
     /// Expected randoms and scatter in each bin
     #[arg(long, value_name = "FILE")]
-    pub background: Option<PathBuf>,
+    pub background: Option<Input>,
     /// SCAN is transmitted intensity: reconstruct -ln(SCAN / LEVEL)
     #[arg(long, value_name = "LEVEL", allow_negative_numbers = true)]
     pub open_beam: Option<f64>,
@@ -112,9 +112,9 @@ impl Scan {
     }
 
     /// Reads an image of this scan, as `[slice, row, column]`. One slice serves for a whole stack.
-    pub fn read_image(&self, path: &Path) -> Result<Array3<f64>> {
+    pub fn read_image(&self, path: &Input) -> Result<Array3<f64>> {
         if let Some(study) = &self.study {
-            let image = study.place(io::read_volume(path)?).map_err(|error| error.in_file(path))?;
+            let image = study.place(path.volume()?).map_err(|error| error.in_file(path))?;
             ensure!(
                 image.iter().all(|&value| value >= 0.0),
                 Input,
@@ -123,7 +123,7 @@ impl Scan {
             );
             return Ok(image / study.scale);
         }
-        let array = io::read_picture(path)?;
+        let array = path.picture()?;
         let ([rows, columns], slices) = (self.system.image_shape(), self.slices());
         let sides =
             |shape: &[usize]| shape.iter().copied().filter(|&side| side > 1).collect::<Vec<_>>();
@@ -154,7 +154,7 @@ pub(super) fn require_not_negative(array: &ArrayD<f64>) -> Result<()> {
 
 impl ScanOptions {
     pub(super) fn inputs(&self) -> impl Iterator<Item = &Path> {
-        [&self.matrix, &self.factors, &self.background].into_iter().flatten().map(PathBuf::as_path)
+        [&self.matrix, &self.factors, &self.background].into_iter().flatten().map(Input::as_path)
     }
 
     pub(super) fn given(&self) -> [(&'static str, bool); 5] {
@@ -169,7 +169,7 @@ impl ScanOptions {
 
     pub(super) fn load(
         &self,
-        path: &Path,
+        path: &Input,
         geometry: &BeamOptions,
         feedback: &dyn Feedback,
     ) -> Result<Scan> {
@@ -185,13 +185,13 @@ impl ScanOptions {
             Some(_) => as_frames(array),
             None => geometry.layout.unwrap_or_default().standardise(array),
         };
-        let array = io::read_array(path)?;
+        let array = path.array()?;
         let has_slice_axis = array.ndim() == 3;
         let counts = standardise(array)
             .and_then(|counts| self.take_logarithm(counts))
             .map_err(|error| error.in_file(path))?;
-        let companion = |path: &PathBuf| {
-            let array = io::read_array(path)?;
+        let companion = |path: &Input| {
+            let array = path.array()?;
             let shape = array.shape().to_vec();
             let fitted =
                 require_not_negative(&array).and_then(|()| standardise(array)).and_then(|array| {
@@ -279,8 +279,8 @@ fn as_frames(array: ArrayD<f64>) -> Result<Array3<f64>> {
     Ok(array.to_shape(shape).map_err(Error::input)?.into_owned())
 }
 
-fn load_matrix(path: &Path, rows: usize, size: Option<Size>) -> Result<(System, Vec<usize>)> {
-    let matrix = io::read_matrix(path, rows)?;
+fn load_matrix(path: &Input, rows: usize, size: Option<Size>) -> Result<(System, Vec<usize>)> {
+    let matrix = path.matrix(rows)?;
     let (shape, file_shape) = match size {
         Some(Size(shape)) => (shape, shape.to_vec()),
         None => ([1, matrix.cols()], vec![matrix.cols()]),

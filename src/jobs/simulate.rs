@@ -12,6 +12,7 @@ use super::{Feedback, ScanOptions, StudyOptions, refuse};
 use crate::backend::Cpu;
 use crate::error::{Error, Result, ensure};
 use crate::geometry::{Grid, MAX_SIDE, MAX_VIEWS, ParallelBeam};
+use crate::io::Input;
 use crate::io::{self, Outputs, Precision, Scanner};
 use crate::projector::System;
 use crate::{memory, phantom};
@@ -22,7 +23,7 @@ use crate::{memory, phantom};
 pub struct PhantomOptions {
     /// Simulate a scan of this picture or .npy volume; shepp.png, rods.png and torso.png are built in
     #[arg(long, value_name = "FILE")]
-    pub phantom: Option<PathBuf>,
+    pub phantom: Option<Input>,
     /// Scan the phantom as in this SPECT or PET header
     #[arg(long, value_name = "FILE")]
     pub template: Option<PathBuf>,
@@ -64,6 +65,10 @@ pub struct Options {
     /// For SPECT and PET.
     #[command(flatten)]
     pub study: StudyOptions,
+    /// Write no file unless one is named.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub caller_takes_result: bool,
 }
 
 /// What `recon simulate` made.
@@ -71,6 +76,9 @@ pub struct Options {
 pub struct Facts {
     /// The sinogram's shape in its file.
     pub shape: Vec<usize>,
+    /// The sinogram.
+    #[serde(skip)]
+    pub sinogram: ArrayD<f64>,
     /// The sum of the counts.
     pub counts: f64,
     /// What the phantom was multiplied by to give those counts.
@@ -86,19 +94,23 @@ pub fn run(options: &Options, feedback: &dyn Feedback) -> Result<Facts> {
         return Err(Error::Usage("say what to scan, such as --phantom shepp.png".into()));
     };
     options.study.validate()?;
-    let inputs = [&options.geometry.angles, &options.simulation.template]
+    let inputs = options
+        .geometry
+        .angles
+        .as_deref()
         .into_iter()
-        .flatten()
-        .chain([path]);
-    let mut outputs = Outputs::new(inputs.map(PathBuf::as_path).chain(options.study.inputs()));
+        .chain(options.simulation.template.as_deref());
+    let mut outputs = Outputs::new(inputs.chain([path.as_path()]).chain(options.study.inputs()));
     let formats = if options.simulation.is_study(&options.study) {
         &["hs", "npy", "tif", "tiff"]
     } else {
         io::ARRAY_FORMATS
     };
     let output = match &options.output {
-        Some(output) => outputs.claim(output, formats)?,
-        None => outputs.claim_unused(&io::name_after(path, "_sinogram"), formats[0])?,
+        None if !options.caller_takes_result => {
+            Some(outputs.claim_unused(&io::name_after(path, "_sinogram"), formats[0])?)
+        }
+        named => outputs.claim_if_named(named, formats)?,
     };
     let (scan, Truth { scale, .. }) = super::engine::with_threads(options.threads, || {
         options.simulation.simulate(path, &options.geometry, &options.study, feedback)
@@ -108,21 +120,24 @@ pub fn run(options: &Options, feedback: &dyn Feedback) -> Result<Facts> {
         System::Pet(pet) => Some(Scanner::Pet(pet.scanner.clone())),
         _ => None,
     };
-    let scanner = scanner.filter(|_| io::extension(output.path()) == "hs");
-    scanner.iter().try_for_each(|scanner| io::write_scan(&output, scanner, scan.counts.view()))?;
+    let header = output.as_ref().filter(|output| io::extension(output.path()) == "hs").zip(scanner);
+    header
+        .iter()
+        .try_for_each(|(output, scanner)| io::write_scan(output, scanner, scan.counts.view()))?;
     let sinogram = options
         .geometry
         .layout
         .unwrap_or_default()
         .restore(scan.counts, scan.image_shape.len() == 3);
-    if scanner.is_none() {
-        io::write_array(&output, sinogram.view(), options.precision.unwrap_or(Precision::F32))?;
+    if let Some(output) = output.as_ref().filter(|_| header.is_none()) {
+        io::write_array(output, sinogram.view(), options.precision.unwrap_or(Precision::F32))?;
     }
     Ok(Facts {
         shape: sinogram.shape().to_vec(),
         counts: sinogram.sum(),
         phantom_scale: scale,
         outputs: outputs.paths(),
+        sinogram,
     })
 }
 
@@ -165,7 +180,7 @@ impl PhantomOptions {
 
     pub(super) fn simulate(
         &self,
-        path: &Path,
+        path: &Input,
         geometry: &BeamOptions,
         study: &StudyOptions,
         feedback: &dyn Feedback,
@@ -226,7 +241,7 @@ impl PhantomOptions {
     }
 
     /// A parallel-beam scan with no counts yet, and the phantom.
-    fn stage(&self, path: &Path, geometry: &BeamOptions) -> Result<(Scan, Array3<f64>)> {
+    fn stage(&self, path: &Input, geometry: &BeamOptions) -> Result<(Scan, Array3<f64>)> {
         let (truth, is_stack) = load_phantom(path, geometry.size)?;
         let (slices, _, columns) = truth.dim();
         let angles = geometry.angles_deg(self.views.unwrap_or(columns))?;
@@ -238,13 +253,15 @@ impl PhantomOptions {
 }
 
 /// A phantom as `[slice, row, column]`, and whether its file had a slice axis.
-pub(super) fn load_phantom(path: &Path, size: Option<Size>) -> Result<(Array3<f64>, bool)> {
-    let embedded = phantom::EMBEDDED
-        .into_iter()
-        .find(|(name, _)| path == Path::new(name) && path.symlink_metadata().is_err());
+pub(super) fn load_phantom(path: &Input, size: Option<Size>) -> Result<(Array3<f64>, bool)> {
+    let embedded = phantom::EMBEDDED.into_iter().find(|(name, _)| {
+        !path.is_in_memory()
+            && path.as_path() == Path::new(name)
+            && path.symlink_metadata().is_err()
+    });
     let array = match embedded {
         Some((_, png)) => io::decode_picture(Cursor::new(png))?,
-        None => io::read_picture(path)?,
+        None => path.picture()?,
     };
     let is_stack = array.ndim() == 3;
     let mut volume = as_volume(array).map_err(|error| error.in_file(path))?;

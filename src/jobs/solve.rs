@@ -1,11 +1,12 @@
 //! Runs one reconstruction on any backend.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use ndarray::{Array3, ArrayView3};
 
 use super::engine::Task;
-use super::{Feedback, Progress, Silent, slabs};
+use super::{Feedback, Progress, Reuse, Silent, slabs};
 use crate::backend::Backend;
 use crate::em::{self, Observer, Outcome, Stop};
 use crate::error::{Error, Result, ensure, fail};
@@ -36,6 +37,7 @@ pub(super) struct Problem<'a> {
     pub keeps_milestones: bool,
     /// What to give the image to, and after every how many iterations.
     pub keep: Option<(usize, Keep<'a>)>,
+    pub reuse: Option<&'a Reuse>,
     pub feedback: &'a dyn Feedback,
 }
 
@@ -98,6 +100,7 @@ impl<'a> Problem<'a> {
             goals: None,
             keeps_milestones: false,
             keep: None,
+            reuse: None,
             feedback: &Silent,
         }
     }
@@ -130,6 +133,9 @@ impl<'a> Problem<'a> {
     pub fn solve_on<B: Backend>(&self, projector: &dyn Projector<B>) -> Result<Solution> {
         let model = Model::new(projector, self.measurement)?.with_prior(self.prior)?;
         let mut run = Reconstruction::with_method(&model, self.start, self.method)?;
+        if self.feedback.wants_iterates() {
+            run.settle_every_step();
+        }
         let mut tracker = self.goals.map(|goals| Tracker::new(&run, goals)).transpose()?;
         let (mut images, mut check) = (Images(self, Vec::new()), EarlyCheck(self));
         let mut progress = Progress { feedback: self.feedback, limit: self.iterations };
@@ -153,6 +159,15 @@ impl<'a> Problem<'a> {
             },
             ready,
         })
+    }
+
+    fn projector<B: Backend>(&self, backend: &B, slices: usize) -> Result<Arc<dyn Projector<B>>> {
+        self.reuse.cloned().unwrap_or_default().projector(
+            backend,
+            self.system,
+            slices,
+            self.subsets,
+        )
     }
 
     fn is_starved(&self, fit: &Fit, counts: f64) -> bool {
@@ -179,7 +194,7 @@ impl<'a> Problem<'a> {
         // A card's free memory cannot be asked for, so halve the slab until one fits.
         let mut slab = self.slices();
         loop {
-            let projector = self.system.projector_with_subsets(backend, slab, self.subsets)?;
+            let projector = self.projector(backend, slab)?;
             let solution = if slab == self.slices() {
                 self.solve_on(&*projector)
             } else {
@@ -242,7 +257,7 @@ impl Task for Fbp<'_, '_> {
             "--projector line does not go with --algorithm fbp: its lines would show in the image"
         );
         let (projector, ready) =
-            (system.projector(backend, self.problem.slices())?, Instant::now());
+            (self.problem.projector(backend, self.problem.slices())?, Instant::now());
         let values = projector.image_layout().values() + measurement.counts.len();
         memory::require(24.0 * values as f64, "the reconstruction")?;
         Ok(Solution {

@@ -1,6 +1,6 @@
 //! `recon verify`: Hero and Fessler's theorems, checked on the update that really runs.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use ndarray::{Array3, Axis};
 
@@ -16,6 +16,7 @@ use crate::backend::{Backend, Cpu, Real};
 use crate::em::dense::Vector;
 use crate::error::{Result, ensure};
 use crate::geometry::{Footprint, Grid};
+use crate::io::Input;
 use crate::io::{Outputs, Precision};
 use crate::monitor::verify::{Example, Verifier, standard_beam, standard_phantom};
 use crate::monitor::{Claim, Limit, Objective, Rate, Verdict, Work};
@@ -32,10 +33,10 @@ const MAX_SIZE: usize = 512;
 pub struct Options {
     /// Your own counts, for --matrix [default: a simulated scan]
     #[arg(value_name = "COUNTS")]
-    pub scan: Option<PathBuf>,
+    pub scan: Option<Input>,
     /// Your own system matrix: .mtx or .npz
     #[arg(long, value_name = "FILE")]
-    pub matrix: Option<PathBuf>,
+    pub matrix: Option<Input>,
     /// Pixels along each side of the image [default: 8]
     #[arg(long, value_name = "N|ROWSxCOLUMNS")]
     pub size: Option<Size>,
@@ -50,7 +51,7 @@ pub struct Options {
     pub seed: Option<u64>,
     /// Scan this picture, resampled to the size [default: a disc with a hot spot]
     #[arg(long, value_name = "FILE")]
-    pub phantom: Option<PathBuf>,
+    pub phantom: Option<Input>,
     /// Add a uniform activity, as a fraction of the phantom's highest
     #[arg(long, value_name = "F", allow_negative_numbers = true)]
     pub floor: Option<f64>,
@@ -99,7 +100,7 @@ pub fn run(options: &Options, feedback: &dyn Feedback) -> Result<Facts> {
     options.penalty.validate()?;
     options.compute.with_threads(|| {
         let inputs = [&options.scan, &options.matrix, &options.phantom];
-        let outputs = Outputs::new(inputs.into_iter().flatten().map(PathBuf::as_path));
+        let outputs = Outputs::new(inputs.into_iter().flatten().map(Input::as_path));
         let engine = options.compute.open(0.0, Precision::F64, feedback)?;
         engine.run(&Job { options, compute: engine.describe(), outputs, feedback })
     })
@@ -288,8 +289,8 @@ impl Options {
             ..PhantomOptions::default()
         };
         let (total, floor) = options.validate()?;
-        let load = |path: &Path| load_phantom(path, Some(Size(shape))).map(|phantom| phantom.0);
-        let mut truth = self.phantom.as_deref().map_or(Ok(standard_phantom(shape)), load)?;
+        let load = |path: &Input| load_phantom(path, Some(Size(shape))).map(|phantom| phantom.0);
+        let mut truth = self.phantom.as_ref().map_or(Ok(standard_phantom(shape)), load)?;
         ensure!(
             truth.dim().0 == 1,
             Input,

@@ -1,13 +1,12 @@
 //! What a reconstruction is measured against, and what that showed.
 
-use std::path::{Path, PathBuf};
-
 use ndarray::Array3;
 
 use super::Feedback;
 use super::scan::Scan;
 use crate::backend::{Cpu, Real};
 use crate::error::{Result, ensure};
+use crate::io::Input;
 use crate::io::Precision;
 use crate::monitor::{self, History, Limit, Objective, Rate, Row, Work};
 use crate::report::convergence::Prediction;
@@ -22,7 +21,7 @@ pub struct WatchOptions {
     pub tolerance: Option<f64>,
     /// Track the distance to this maximiser, and its rate; `auto` computes it first
     #[arg(long, value_name = "FILE|auto")]
-    pub reference: Option<PathBuf>,
+    pub reference: Option<Input>,
 }
 
 /// How a monitored run ended.
@@ -54,8 +53,8 @@ pub(super) fn prediction(rate: &Rate) -> Prediction {
 }
 
 impl WatchOptions {
-    pub(super) fn reference_file(&self) -> Option<&Path> {
-        self.reference.as_deref().filter(|path| !path.as_os_str().eq_ignore_ascii_case("auto"))
+    pub(super) fn reference_file(&self) -> Option<&Input> {
+        self.reference.as_ref().filter(|path| !path.as_os_str().eq_ignore_ascii_case("auto"))
     }
 
     pub(super) fn validate(&self, precision: Option<Precision>) -> Result<()> {

@@ -37,28 +37,25 @@ impl Kernel<4, 1> for Progress {
         [previous]: [&mut [T]; 1],
         totals: &mut [f64],
     ) {
-        let (len, zero) = (items.len(), T::zero());
-        let [image, sensitivity, back, cost] = inputs.map(|array| &array[items.start..][..len]);
-        let previous = &mut previous[..len];
+        let [image, sensitivity, back, cost] = inputs.map(|array| &array[items.clone()]);
         totals[..4].copy_from_slice(&sum_terms(
-            len,
+            [image, previous, sensitivity, back, cost],
             #[inline(always)]
-            |i| {
-                let (weight, step) =
-                    (sensitivity[i] * image[i], T::log_ratio(image[i], previous[i]));
-                let is_free = (sensitivity[i] > zero) & (cost[i] <= zero);
+            |[pixel, previous, seen, back, cost]| {
+                let (weight, step) = (seen * pixel, T::log_ratio(pixel, previous));
+                let is_free = (seen > T::zero()) & (cost <= T::zero());
                 [
                     weight * step * step,
                     weight,
-                    image[i] * (cost[i] - back[i]),
-                    if is_free { T::one() } else { zero },
+                    pixel * (cost - back),
+                    if is_free { T::one() } else { T::zero() },
                 ]
             },
         ));
         totals[4] = largest(
-            len,
+            [back, cost],
             #[inline(always)]
-            |i| (back[i] - cost[i]).over(cost[i]),
+            |[back, cost]| (back - cost).over(cost),
         );
         previous.copy_from_slice(image);
     }
@@ -92,17 +89,16 @@ impl Kernel<3, 0> for Distance {
         _: [&mut [T]; 0],
         totals: &mut [f64],
     ) {
-        let [image, sensitivity, goal] = inputs.map(|array| &array[items.start..][..items.len()]);
         totals.copy_from_slice(&sum_terms(
-            items.len(),
+            inputs.map(|array| &array[items.clone()]),
             #[inline(always)]
-            |i| {
-                let (pixel, goal) = (image[i].at_least(T::of(T::VANISHING)), goal[i]);
-                let error = T::log_ratio(pixel, goal);
+            |[pixel, seen, goal]| {
+                let positive = pixel.at_least(T::of(T::VANISHING));
+                let error = T::log_ratio(positive, goal);
                 [
-                    (image[i] - goal) * (image[i] - goal),
-                    sensitivity[i] * goal * error * error,
-                    sensitivity[i] * T::divergence(goal, pixel),
+                    (pixel - goal) * (pixel - goal),
+                    seen * goal * error * error,
+                    seen * T::divergence(goal, positive),
                 ]
             },
         ));

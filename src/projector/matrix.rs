@@ -10,7 +10,7 @@ use crate::backend::{Entry, Folding, RowBlocks};
 use crate::error::{Result, ensure};
 
 /// A sparse matrix of finite weights, none negative, with a column for each pixel.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct UserMatrix {
     rows: CsMatI<f64, u32, usize>,
     image_shape: [usize; 2],

@@ -103,7 +103,7 @@ impl<B: Backend> dyn Projector<B> + '_ {
 }
 
 /// A scanner, before any backend is chosen.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum System {
     /// Parallel rays, the same in every slice.
     Parallel(ParallelBeam),

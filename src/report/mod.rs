@@ -9,7 +9,7 @@ mod views;
 
 pub(crate) use chart::{Chart, svg};
 pub(crate) use page::{Page, Section};
-pub(crate) use views::views;
+pub(crate) use views::{middle_slice, views};
 
 pub(crate) use comparison::comparison;
 

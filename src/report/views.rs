@@ -60,6 +60,14 @@ pub(crate) fn views(
     draw_panels(&Vec::from_iter(layouts.into_iter().enumerate().map(panel)), 0)
 }
 
+/// The middle slice of a stack, with its colour scale.
+pub(crate) fn middle_slice(image: &Array3<f64>) -> Result<RgbImage> {
+    let (slices, slice) = (image.dim().0, image.index_axis(Axis(0), image.dim().0 / 2));
+    let title =
+        if slices > 1 { format!("Slice {} of {slices}", slices / 2) } else { String::new() };
+    draw_panels(&[Panel::new(title, slice, Scale::heat(slice))], 0)
+}
+
 /// Marks where a mask changes, on a picture of any size.
 pub(super) fn draw_outline(picture: &mut RgbImage, mask: ArrayView2<bool>) {
     let (width, height) = picture.dimensions();

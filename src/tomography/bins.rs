@@ -1,7 +1,5 @@
 //! One subset's data on the device, as kernels see it. The twin of `shaders/shared/poisson.wgsl`.
 
-use std::ops::Range;
-
 use crate::backend::{Real, Word};
 
 /// The WGSL of a kernel that works bin by bin.
@@ -47,47 +45,18 @@ impl Terms {
         vec![self.factors.into(), self.background.into()]
     }
 
-    /// A CPU task's share of the arrays of [`Data::with`].
+    /// One bin, from its values in the arrays of [`Data::with`].
     #[inline(always)]
-    pub fn bins<T>(
-        self,
-        [counts, factors, background, projection]: [&[T]; 4],
-        items: Range<usize>,
-    ) -> Bins<'_, T> {
-        let share = |array| &<[T]>::as_ref(array)[items.start..][..items.len()];
-        Bins {
-            terms: self,
-            counts: share(counts),
-            factors: share(factors),
-            background: share(background),
-            projection: share(projection),
-        }
+    pub fn bin<T: Real>(self, [counts, factor, background, projection]: [T; 4]) -> Bin<T> {
+        let factor = if self.factors { factor } else { T::one() };
+        let additive = if self.background { background } else { T::zero() };
+        Bin { counts, factor, additive, mean: factor * projection + additive }
     }
 }
 
-pub(crate) struct Bins<'a, T> {
-    terms: Terms,
-    pub counts: &'a [T],
-    factors: &'a [T],
-    background: &'a [T],
-    projection: &'a [T],
-}
-
-impl<T: Real> Bins<'_, T> {
-    #[inline(always)]
-    pub fn factor(&self, i: usize) -> T {
-        let factor = self.factors[i];
-        if self.terms.factors { factor } else { T::one() }
-    }
-
-    #[inline(always)]
-    pub fn additive(&self, i: usize) -> T {
-        let background = self.background[i];
-        if self.terms.background { background } else { T::zero() }
-    }
-
-    #[inline(always)]
-    pub fn mean(&self, i: usize) -> T {
-        self.factor(i) * self.projection[i] + self.additive(i)
-    }
+pub(crate) struct Bin<T> {
+    pub counts: T,
+    pub factor: T,
+    pub additive: T,
+    pub mean: T,
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::Simd;
 
-use super::bins::{Terms, bin_shader};
+use super::bins::{Bin, Terms, bin_shader};
 use crate::backend::{Kernel, Real, Totals, Word, sum_terms};
 
 /// `ratio = factor · counts / mean`.
@@ -23,13 +23,20 @@ impl Kernel<4, 1> for Ratio {
         &self,
         _: S,
         items: Range<usize>,
-        data: [&[T]; 4],
+        [counts, factors, background, projection]: [&[T]; 4],
         [ratios]: [&mut [T]; 1],
         _: &mut [f64],
     ) {
-        let bins = self.0.bins(data, items);
-        for (i, ratio) in ratios[..bins.counts.len()].iter_mut().enumerate() {
-            *ratio = (bins.factor(i) * bins.counts[i]).over(bins.mean(i));
+        let (terms, first, len) = (self.0, items.start, ratios.len());
+        let (counts, factors, background, projection) = (
+            &counts[first..][..len],
+            &factors[first..][..len],
+            &background[first..][..len],
+            &projection[first..][..len],
+        );
+        for i in 0..len {
+            let bin = terms.bin([counts[i], factors[i], background[i], projection[i]]);
+            ratios[i] = (bin.factor * bin.counts).over(bin.mean);
         }
     }
 }
@@ -92,21 +99,20 @@ impl Kernel<4, 0> for Misfit {
         _: [&mut [T]; 0],
         totals: &mut [f64],
     ) {
-        let (bins, zero, one) = (self.0.bins(data, items), T::zero(), T::one());
+        let (terms, zero, one) = (self.0, T::zero(), T::one());
         totals.copy_from_slice(&sum_terms(
-            bins.counts.len(),
+            data.map(|array| &array[items.clone()]),
             #[inline(always)]
-            |i| {
-                let (counts, mean) = (bins.counts[i], bins.mean(i));
-                let explained = mean > zero;
-                let divisor = if explained { mean } else { one };
-                let divergence = T::divergence(counts, divisor);
-                let from_background = counts * bins.additive(i) / divisor;
-                if explained {
-                    [divergence, from_background, zero, zero]
-                } else {
-                    [zero, zero, counts, divergence - one]
-                }
+            |values| {
+                let Bin { counts, mean, additive, .. } = terms.bin(values);
+                let (divisor, explained) = if mean > zero { (mean, one) } else { (one, zero) };
+                let (divergence, unexplained) = (T::divergence(counts, divisor), one - explained);
+                [
+                    explained * divergence,
+                    counts * additive / divisor,
+                    unexplained * counts,
+                    unexplained * (divergence - one),
+                ]
             },
         ));
     }

@@ -155,13 +155,15 @@ impl Penalty<'_> {
                 }
             }
             cost.iter_mut().zip(sensitivity).for_each(|(cost, &sensitivity)| *cost += sensitivity);
-            let is_free = |i: usize| {
-                if (own[i] > T::zero()) & (cost[i] <= T::zero()) { T::one() } else { T::zero() }
-            };
             let [value, free] = sum_terms(
-                len,
+                [values, own, cost],
                 #[inline(always)]
-                |i| [values[i], is_free(i)],
+                |[value, own, cost]| {
+                    [
+                        value,
+                        if (own > T::zero()) & (cost <= T::zero()) { T::one() } else { T::zero() },
+                    ]
+                },
             );
             (totals[0], totals[1]) = (totals[0] + 0.5 * value, totals[1] + free);
         }

@@ -15,6 +15,7 @@ use crate::error::{Result, ensure};
 pub struct Reconstruction<'a, B: Backend> {
     pub(crate) estimate: Estimate<'a, B>,
     stepper: Stepper<B>,
+    largest_batch: usize,
 }
 
 impl<'a, B: Backend> Reconstruction<'a, B> {
@@ -33,7 +34,16 @@ impl<'a, B: Backend> Reconstruction<'a, B> {
         let image = start.map_or(Ok(flat), |start| model.upload_image(start))?;
         let estimate = Estimate::new(model, image)?;
         model.backend().wait()?;
-        Ok(Self { estimate, stepper: Stepper::new(method, model)? })
+        Ok(Self {
+            estimate,
+            stepper: Stepper::new(method, model)?,
+            largest_batch: if B::QUEUES { 128 } else { 1 },
+        })
+    }
+
+    /// Queues no steps, so that a run can stop after any one.
+    pub fn settle_every_step(&mut self) {
+        self.largest_batch = 1;
     }
 
     /// The present image, as `[slice, row, column]`.
@@ -78,6 +88,6 @@ impl<B: Backend> Algorithm for Reconstruction<'_, B> {
     }
 
     fn batch(&self) -> RangeInclusive<usize> {
-        if B::QUEUES { 1..=128 } else { 1..=1 }
+        1..=self.largest_batch
     }
 }

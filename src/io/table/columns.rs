@@ -21,6 +21,10 @@ impl Columns {
         crate::io::read_with(path, |file, len| Self::new(Table::read(file, len)?, wanted))
     }
 
+    pub fn of_text(text: String, wanted: &[&str]) -> Result<Self> {
+        Self::new(Table::split(text, b',')?, wanted)
+    }
+
     fn new(table: Table, wanted: &[&str]) -> Result<Self> {
         let score = |&(index, row): &(usize, &Row)| {
             let found = wanted

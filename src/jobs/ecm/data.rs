@@ -1,12 +1,12 @@
 //! From the columns of a table to a model's data.
 
 use std::collections::HashMap;
-use std::path::Path;
 
 use super::{ColumnOptions, Subject};
 use crate::em::dense::Matrix;
 use crate::error::{Result, ensure, fail};
 use crate::io::Columns;
+use crate::io::Input;
 use crate::jobs::refuse;
 use crate::memory;
 use crate::statistics::{Censored, Design};
@@ -63,7 +63,7 @@ impl ColumnOptions {
         ]
     }
 
-    pub(super) fn load(&self, subject: Subject, path: &Path) -> Result<Data> {
+    pub(super) fn load(&self, subject: Subject, path: &Input) -> Result<Data> {
         let foreign = match subject {
             Subject::Regression => 3..5,
             Subject::Hmm => 0..5,
@@ -80,7 +80,7 @@ impl ColumnOptions {
             .into_iter()
             .flatten()
             .map(|name| name.trim());
-        let table = Columns::read(path, &Vec::from_iter(given.chain(usual)))?;
+        let table = path.columns(&Vec::from_iter(given.chain(usual)))?;
         let data = match subject {
             Subject::Regression
                 if self.response.is_empty() || self.unit.is_some() || self.component.is_some() =>

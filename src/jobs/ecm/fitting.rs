@@ -1,6 +1,6 @@
 //! Fitting one model to one table.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Instant;
 
 use super::data::Data;
@@ -10,6 +10,7 @@ use crate::em::Stop;
 use crate::em::dense::{Matrix, Vector, spectral_radius};
 use crate::em::ecm::{self, Cycle, Trace};
 use crate::error::{Result, ensure};
+use crate::io::Input;
 use crate::io::{self, Output, Outputs, Precision};
 use crate::jobs::engine::Task;
 use crate::jobs::record::settings_section;
@@ -82,8 +83,8 @@ pub struct Estimates {
     pub outputs: Vec<PathBuf>,
 }
 
-pub(super) fn run(options: &Options, path: &Path, feedback: &dyn Feedback) -> Result<Estimates> {
-    let mut outputs = Outputs::new([path]);
+pub(super) fn run(options: &Options, path: &Input, feedback: &dyn Feedback) -> Result<Estimates> {
+    let mut outputs = Outputs::new([path.as_path()]);
     let states = outputs.claim_if_named(&options.output, &["csv"])?;
     let records = options.record.claim(&mut outputs)?;
     let data = options.columns.load(options.model, path)?;

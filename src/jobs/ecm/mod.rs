@@ -11,6 +11,7 @@ use super::record::{RecordOptions, write_text};
 use super::{BackendChoice, ComputeOptions, Feedback, refuse};
 use crate::em::ecm::Cycle;
 use crate::error::{Result, ensure, fail};
+use crate::io::Input;
 use crate::io::{Outputs, Precision};
 use crate::report::{self, Chart};
 use crate::statistics::paper;
@@ -42,7 +43,7 @@ pub struct Options {
     pub model: Subject,
     /// A table with a header: CSV, or as a spreadsheet saves text
     #[arg(value_name = "DATA")]
-    pub data: Option<PathBuf>,
+    pub data: Option<Input>,
     /// How to iterate [default: the fastest for the model]
     #[arg(long, value_enum, ignore_case = true)]
     pub algorithm: Option<Cycle>,

@@ -8,7 +8,7 @@ use super::{Facts, Options};
 use crate::error::{Result, ensure};
 use crate::io::{self, Output, Outputs};
 use crate::jobs::describe;
-use crate::jobs::record::{Records, settings, settings_section};
+use crate::jobs::record::{Records, settings_section};
 use crate::report::{Page, Section};
 
 /// Intermediate images of one run, at most.
@@ -27,17 +27,7 @@ pub(super) struct Files {
 
 impl Files {
     pub fn claim(options: &Options, source: &Path) -> Result<Self> {
-        let others = [&options.start, &options.geometry.angles, &options.simulation.template]
-            .into_iter()
-            .flatten()
-            .map(PathBuf::as_path);
-        let mut outputs = Outputs::new(
-            others
-                .chain(options.model.inputs())
-                .chain(options.study.inputs())
-                .chain(options.watch.reference_file())
-                .chain([source]),
-        );
+        let mut outputs = Outputs::new(options.inputs());
         let formats = if options.is_study() { io::VOLUME_FORMATS } else { io::ARRAY_FORMATS };
         let named = outputs.claim_if_named(&options.output, formats)?;
         let matrix = outputs.claim_if_named(&options.save_matrix, io::MATRIX_FORMATS)?;
@@ -48,6 +38,7 @@ impl Files {
             .map_or((io::name_after(source, "_recon"), formats[0].into()), io::split_name);
         let (image, picture) = match (named, options.simulation.phantom.is_some()) {
             (Some(named), true) if format == "png" => (None, Some(named)),
+            (named, _) if options.caller.takes_result => (named, None),
             (named, true) => (named, Some(outputs.claim_unused(&stem, "png")?)),
             (Some(named), false) => (Some(named), None),
             (None, false) => (Some(outputs.claim_unused(&stem, formats[0])?), None),
@@ -121,18 +112,4 @@ pub(super) fn page(
             settings_section(options),
         ],
     }
-}
-
-/// The settings to store with an image. A file's name may be a patient's, so it is only marked as given.
-pub(super) fn stored_settings(options: &Options, iterations: usize) -> String {
-    const CHOICES: [&str; 7] =
-        ["version", "algorithm", "prior", "filter", "direction", "backend", "precision"];
-    let mut given = settings(options);
-    for (_, value) in given.iter_mut().filter(|(name, value)| {
-        (value.is_string() || value[0].is_string()) && !CHOICES.contains(&name.as_str())
-    }) {
-        *value = true.into();
-    }
-    given.insert("iterations".into(), iterations.into());
-    serde_json::Value::Object(given).to_string()
 }

@@ -2,36 +2,40 @@
 
 mod facts;
 mod files;
+mod writer;
 
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use ndarray::{Array3, ArrayD, Axis};
+use ndarray::{Array3, Axis};
 
 pub use facts::Facts;
+pub use writer::Reconstructed;
 
 use super::scan::Scan;
 use super::simulate::{PhantomOptions, Truth};
 use super::solve::{Fbp, Problem, Solution};
 use super::study::Loader;
 use super::{
-    BeamOptions, ComputeOptions, Convergence, Feedback, MethodOptions, RecordOptions, ScanOptions,
-    StudyOptions, WatchOptions, refuse, watch,
+    BeamOptions, Caller, ComputeOptions, Convergence, Feedback, MethodOptions, RecordOptions,
+    ScanOptions, StudyOptions, WatchOptions, refuse, watch,
 };
 use crate::error::{Error, Result, ensure, fail};
-use crate::io::{self, Precision};
+use crate::io::Input;
+use crate::io::{self};
 use crate::monitor::{self, Goals, History};
 use crate::projector::System;
 use crate::tomography::{self, Method, Potential};
 use crate::{phantom, report};
 use files::Files;
+use writer::Writer;
 
 /// Options of a reconstruction.
 #[derive(Clone, Debug, Default, clap::Args, serde::Serialize)]
 pub struct Options {
     /// A sinogram or a stack of them (.npy, TIFF or CSV), or a SPECT or PET scan (Interfile or DICOM)
     #[arg(value_name = "SCAN")]
-    pub scan: Option<PathBuf>,
+    pub scan: Option<Input>,
     /// Where to write the image: .npy, .tif or .png; for SPECT and PET also .nii.gz, .dcm or .hv
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
@@ -40,7 +44,7 @@ pub struct Options {
     pub iterations: Option<usize>,
     /// The image to start from [default: flat]
     #[arg(long, value_name = "FILE")]
-    pub start: Option<PathBuf>,
+    pub start: Option<Input>,
     /// Also write the image after every N iterations, with their number in its name
     #[arg(long, value_name = "N")]
     pub save_every: Option<usize>,
@@ -71,51 +75,65 @@ pub struct Options {
     /// Where to run.
     #[command(flatten)]
     pub compute: ComputeOptions,
-}
-
-/// A finished reconstruction.
-#[derive(Debug)]
-pub struct Reconstructed {
-    /// The image, shaped as in its file.
-    pub image: ArrayD<f64>,
-    /// The figures of each iteration. It is empty unless something asked for them.
-    pub history: History,
-    /// How it was made.
-    pub facts: Facts,
+    /// For a program that calls this.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub caller: Caller,
 }
 
 /// Reconstructs a scan or a phantom, and writes the result.
 pub fn run(options: &Options, feedback: &dyn Feedback) -> Result<Reconstructed> {
-    options.validate()?;
     options.compute.with_threads(|| {
-        let source = options.source()?;
+        let source = options.validate().and_then(|()| options.source())?;
         let files = Files::claim(options, source)?;
-        let (mut scan, truth) = match options.scan {
-            Some(_) if options.is_study() => (
-                Loader {
-                    options: &options.study,
-                    geometry: &options.geometry,
-                    model: &options.model,
-                    feedback,
-                }
-                .load(source)?,
-                None,
-            ),
-            Some(_) => {
-                refuse(&options.study.given(), "a bare array: it needs a SPECT or PET header")?;
-                (options.model.load(source, &options.geometry, feedback)?, None)
-            }
-            None => options
-                .simulation
-                .simulate(source, &options.geometry, &options.study, feedback)
-                .map(|(scan, truth)| (scan, Some(truth)))?,
+        let (scan, truth) = options.load(feedback)?;
+        let job = Job {
+            options,
+            source,
+            files,
+            writer: Writer::new(options, &scan.image_shape),
+            scan,
+            truth,
+            feedback,
         };
-        scan.space_slices(options.method.slice_spacing)?;
-        Job { options, source, files, scan, truth, feedback }.run()
+        let (image, history, facts) = job.run()?;
+        Ok(Reconstructed { image, history, facts, study: job.scan.study, writer: job.writer })
     })
 }
 
 impl Options {
+    /// The scan, and its phantom if it has one.
+    pub(super) fn load(&self, feedback: &dyn Feedback) -> Result<(Scan, Option<Truth>)> {
+        let (source, Self { geometry, model, study, .. }) =
+            (self.validate().and_then(|()| self.source())?, self);
+        let (mut scan, truth) = match self.scan {
+            Some(_) if self.is_study() => {
+                (Loader { options: study, geometry, model, feedback }.load(source)?, None)
+            }
+            Some(_) => {
+                refuse(&study.given(), "a bare array: it needs a SPECT or PET header")?;
+                (model.load(source, geometry, feedback)?, None)
+            }
+            None => self
+                .simulation
+                .simulate(source, geometry, study, feedback)
+                .map(|(scan, truth)| (scan, Some(truth)))?,
+        };
+        scan.space_slices(self.method.slice_spacing).map(|()| (scan, truth))
+    }
+
+    /// Every file that is read.
+    fn inputs(&self) -> impl Iterator<Item = &Path> {
+        let own = [&self.scan, &self.start, &self.geometry.angles, &self.simulation.phantom]
+            .into_iter()
+            .flatten()
+            .chain(self.watch.reference_file());
+        own.map(Input::as_path)
+            .chain(self.simulation.template.as_deref())
+            .chain(self.model.inputs())
+            .chain(self.study.inputs())
+    }
+
     fn validate(&self) -> Result<()> {
         self.method.validate()?;
         self.study.validate()?;
@@ -140,23 +158,23 @@ impl Options {
         self.method.method().map_or_else(|| refuse(&iterative, "--algorithm fbp"), |_| Ok(()))
     }
 
+    /// With options that only a study takes, a missing file is taken for one, so that the error names it.
     fn is_study(&self) -> bool {
-        self.scan.as_deref().map_or(self.simulation.is_study(&self.study), |scan| {
-            io::Format::of(scan).is_some()
-                || (!scan.exists() && self.study.given().iter().any(|option| option.1))
-        })
+        let Some(scan) = &self.scan else { return self.simulation.is_study(&self.study) };
+        scan.format().is_some()
+            || (!scan.is_in_memory()
+                && !scan.exists()
+                && self.study.given().iter().any(|option| option.1))
     }
 
     /// The scan or the phantom, whichever was given.
-    fn source(&self) -> Result<&Path> {
+    fn source(&self) -> Result<&Input> {
         match (&self.scan, &self.simulation.phantom) {
             (Some(scan), None) => {
                 refuse(&self.simulation.given(), "a measured scan: it belongs to --phantom")
-                    .map(|()| scan.as_path())
+                    .map(|()| scan)
             }
-            (None, Some(phantom)) => {
-                refuse(&self.model.given(), "--phantom").map(|()| phantom.as_path())
-            }
+            (None, Some(phantom)) => refuse(&self.model.given(), "--phantom").map(|()| phantom),
             (Some(_), Some(_)) => fail!(Usage, "give a SCAN or --phantom, not both"),
             (None, None) => {
                 fail!(Usage, "give a SCAN to reconstruct, or try: recon --phantom shepp.png")
@@ -179,15 +197,16 @@ struct Job<'a> {
     options: &'a Options,
     source: &'a Path,
     files: Files,
+    writer: Writer,
     scan: Scan,
     truth: Option<Truth>,
     feedback: &'a dyn Feedback,
 }
 
 impl Job<'_> {
-    fn run(&self) -> Result<Reconstructed> {
-        let Self { options, source, files, scan, truth, feedback } = self;
-        let start = options.start.as_deref().map(|path| read_start(scan, path)).transpose()?;
+    fn run(&self) -> Result<(Array3<f64>, History, Facts)> {
+        let Self { options, source, files, writer, scan, truth, feedback } = self;
+        let start = options.start.as_ref().map(|path| read_start(scan, path)).transpose()?;
         let prior = options.method.penalty.prior(scan)?;
         let smoothing = options
             .method
@@ -208,7 +227,8 @@ impl Job<'_> {
             reference: reference.as_ref().map(|reference| reference.0.view()),
             tolerance: options.watch.tolerance,
         };
-        let is_watched = files.records.are_wanted()
+        let is_watched = options.caller.wants_history
+            || files.records.are_wanted()
             || truth.is_some()
             || reference.is_some()
             || goals.tolerance.is_some();
@@ -217,12 +237,22 @@ impl Job<'_> {
             smoothing.inspect(|&(fwhm, spacing)| tomography::smooth(&mut image, fwhm, spacing));
             scan.study.as_ref().inspect(|study| image *= study.scale);
             output
-                .map_or(Ok(()), |output| self.write_image(output, &image, iterations))
+                .map_or(Ok(()), |output| {
+                    writer.write(output, &image, scan.study.as_ref(), iterations)
+                })
                 .map(|()| image)
         };
         let every = options.save_every.unwrap_or(usize::MAX);
         let keep = |iteration: usize, image| {
-            finish(image, files.intermediates.get(iteration / every - 1), iteration).map(drop)
+            let output = files
+                .intermediates
+                .get((iteration / every).wrapping_sub(1))
+                .filter(|_| iteration.is_multiple_of(every));
+            let image = finish(image, output, iteration)?
+                .into_shape_with_order(&scan.image_shape[..])
+                .map_err(Error::input)?;
+            feedback.iterate(iteration, image);
+            Ok(())
         };
         let problem = Problem {
             method: method.unwrap_or_default(),
@@ -231,7 +261,12 @@ impl Job<'_> {
             start: start.as_ref().map(|start| start.view()),
             goals: is_watched.then_some(goals),
             keeps_milestones: files.records.report.is_some() && scan.slices() == 1,
-            keep: options.save_every.map(|every| (every, &keep as _)),
+            reuse: options.caller.reuse.as_ref(),
+            keep: feedback
+                .wants_iterates()
+                .then_some(1)
+                .or(options.save_every)
+                .map(|every| (every, &keep as _)),
             feedback: *feedback,
             ..Problem::new(
                 &scan.system,
@@ -240,7 +275,11 @@ impl Job<'_> {
             )
         };
         let loaded = Instant::now();
-        let engine = options.compute.open(problem.thread_seconds(), Precision::F32, *feedback)?;
+        let engine = problem.reuse.cloned().unwrap_or_default().engine(
+            &options.compute,
+            problem.thread_seconds(),
+            *feedback,
+        )?;
         let solution = match method {
             Some(_) => engine.run(&problem),
             None => engine
@@ -302,35 +341,7 @@ impl Job<'_> {
         };
         facts.remark(*feedback);
         self.write_records(&facts, &history, &image, &milestones)?;
-        let image = image.into_shape_with_order(scan.image_shape.clone()).map_err(Error::input)?;
-        Ok(Reconstructed { image, history, facts })
-    }
-
-    fn write_image(
-        &self,
-        output: &io::Output,
-        image: &Array3<f64>,
-        iterations: usize,
-    ) -> Result<()> {
-        let precision = self.options.compute.precision.unwrap_or(Precision::F32);
-        let Some(study) = &self.scan.study else {
-            return io::write_array(
-                output,
-                image.to_shape(self.scan.image_shape.as_slice()).map_err(Error::input)?.view(),
-                precision,
-            );
-        };
-        if io::extension(output.path()) == "png" {
-            return output.write(|file| io::write_png(file, &study.views(image)?.into()));
-        }
-        let settings = files::stored_settings(self.options, iterations);
-        let description = io::Description {
-            grid: &study.grid,
-            unit: study.facts.unit,
-            settings: &settings,
-            source: study.source.as_ref(),
-        };
-        io::write_volume(output, image.view(), &description, precision)
+        Ok((image, history, facts))
     }
 
     fn write_records(
@@ -363,7 +374,7 @@ impl Job<'_> {
     }
 }
 
-fn read_start(scan: &Scan, path: &Path) -> Result<Array3<f64>> {
+fn read_start(scan: &Scan, path: &Input) -> Result<Array3<f64>> {
     let start = scan.read_image(path)?;
     if scan.study.is_some() {
         ensure!(

@@ -5,7 +5,7 @@ use ndarray::{Array3, Zip};
 use super::{Loader, Study};
 use crate::backend::Cpu;
 use crate::error::{Result, ensure, fail};
-use crate::io::{self, Format, Source, Volume};
+use crate::io::{Format, Source, Volume};
 use crate::jobs::scan::Scan;
 use crate::projector::System;
 use crate::report::{percent, three_digits};
@@ -29,8 +29,8 @@ impl Loader<'_> {
         let Some(path) = self.options.mu.as_ref().or(self.options.ct.as_ref()) else {
             return Ok(None);
         };
-        let mut volume = io::read_volume(path)?;
-        if matches!(scan.system, System::Spect(_)) && Format::of(path) == Some(Format::Interfile) {
+        let mut volume = path.volume()?;
+        if matches!(scan.system, System::Spect(_)) && path.format() == Some(Format::Interfile) {
             centre_as_stir_means(&mut volume);
         }
         let energy_kev = energy_kev.filter(|energy| ENERGIES_KEV.contains(energy));

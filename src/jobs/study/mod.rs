@@ -5,7 +5,7 @@ mod options;
 mod simulate;
 mod windows;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use ndarray::{Array3, Axis, s};
@@ -17,7 +17,8 @@ use super::{BeamOptions, Feedback, ScanOptions, Size, refuse};
 use crate::backend::Cpu;
 use crate::error::{Result, ensure, fail};
 use crate::geometry::{FWHM_PER_SIGMA, PetScanner, SpectCamera, VoxelGrid};
-use crate::io::{self, Acquisition, Format, Scanner, Source, Volume};
+use crate::io::Input;
+use crate::io::{self, Acquisition, Scanner, Source, Volume};
 use crate::projector::{Pet, Spect, System};
 use crate::report::three_digits;
 use crate::tomography::active_area;
@@ -133,14 +134,14 @@ impl Loader<'_> {
     /// An array that goes with the counts, from a scan of the same geometry or from a bare array.
     fn companion(
         &self,
-        path: &Option<PathBuf>,
+        path: &Option<Input>,
         scanner: &Scanner,
         shape: &[usize],
     ) -> Result<Option<Array3<f64>>> {
         let Some(path) = path else { return Ok(None) };
-        let array = match Format::of(path) {
+        let array = match path.format() {
             Some(_) => self.like(path, scanner)?.counts.swap_remove(0),
-            None => io::read_volume(path)?.values,
+            None => path.volume()?.values,
         };
         ensure!(
             array.shape() == shape,

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Result, ensure, fail};
 use crate::geometry::{Blur, FWHM_PER_SIGMA};
+use crate::io::Input;
 use crate::io::{Direction, Stated};
 use crate::jobs::BeamOptions;
 use crate::tomography::attenuation::ENERGIES_KEV;
@@ -14,10 +15,10 @@ use crate::tomography::attenuation::ENERGIES_KEV;
 pub struct StudyOptions {
     /// The attenuation map, in 1/cm: Interfile, NIfTI, .npy or DICOM
     #[arg(long, value_name = "FILE")]
-    pub mu: Option<PathBuf>,
+    pub mu: Option<Input>,
     /// A CT, to convert from Hounsfield units to an attenuation map
     #[arg(long, value_name = "FOLDER")]
-    pub ct: Option<PathBuf>,
+    pub ct: Option<Input>,
     /// Use the map although its frame of reference, coverage or values look wrong
     #[arg(long)]
     pub trust_mu: bool,
@@ -71,10 +72,10 @@ pub struct StudyOptions {
     pub frame_duration: Option<f64>,
     /// For PET, STIR's normalisation: the reciprocal of --factors
     #[arg(long, value_name = "FILE")]
-    pub normalisation: Option<PathBuf>,
+    pub normalisation: Option<Input>,
     /// For PET, STIR's additive term: --background over all the factors
     #[arg(long, value_name = "FILE")]
-    pub additive: Option<PathBuf>,
+    pub additive: Option<Input>,
 }
 
 type Given = Vec<(&'static str, bool)>;
@@ -84,8 +85,8 @@ impl StudyOptions {
         [&self.mu, &self.ct, &self.normalisation, &self.additive]
             .into_iter()
             .flatten()
-            .chain(&self.scatter_files)
-            .map(PathBuf::as_path)
+            .map(Input::as_path)
+            .chain(self.scatter_files.iter().map(PathBuf::as_path))
     }
 
     pub(super) fn wants_scatter(&self) -> bool {

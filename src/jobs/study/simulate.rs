@@ -1,13 +1,11 @@
 //! A phantom in a SPECT camera or a PET scanner.
 
-use std::path::Path;
-
 use ndarray::{Array3, Axis};
 
 use super::Loader;
 use crate::error::{Error, Result, ensure, fail};
 use crate::geometry::{SpectCamera, SpectView, even_angles_deg};
-use crate::io::{self, Acquisition, Direction, Format, Scanner, Volume, Window};
+use crate::io::{Acquisition, Direction, Input, Scanner, Volume, Window};
 use crate::jobs::scan::Scan;
 use crate::jobs::simulate::{PhantomOptions, load_phantom};
 use crate::jobs::{Size, refuse};
@@ -15,10 +13,10 @@ use crate::{memory, phantom};
 
 impl Loader<'_> {
     /// A scan with no counts yet, and the phantom on its grid.
-    pub fn stage(&self, path: &Path, simulation: &PhantomOptions) -> Result<(Scan, Array3<f64>)> {
+    pub fn stage(&self, path: &Input, simulation: &PhantomOptions) -> Result<(Scan, Array3<f64>)> {
         refuse(&self.options.window_given(), "--phantom")?;
-        let mut volume = match Format::of(path) {
-            Some(_) => io::read_volume(path)?,
+        let mut volume = match path.format() {
+            Some(_) => path.volume()?,
             None => Volume {
                 values: load_phantom(
                     path,

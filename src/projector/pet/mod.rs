@@ -16,7 +16,7 @@ use kernels::{Resolution, Slant, Tubes, Unslant};
 use matrix::{ByCells, ByPixels, Plane};
 
 /// A PET scanner and an image.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Pet {
     /// The geometry.
     pub scanner: PetScanner,

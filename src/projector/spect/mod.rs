@@ -21,7 +21,7 @@ use tables::Rotation;
 const MAX_LEVELS: usize = 4000;
 
 /// A gamma camera, and what lies between it and the activity.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Spect {
     /// The geometry.
     pub camera: SpectCamera,

@@ -147,9 +147,9 @@ impl Kernel<2, 1> for Products {
             );
             *sum = T::of(
                 sum_terms(
-                    len,
+                    [a, b],
                     #[inline(always)]
-                    |unit| [a[unit] * b[unit]],
+                    |[a, b]| [a * b],
                 )[0],
             );
         }

@@ -61,9 +61,9 @@ impl Kernel<5, 2> for Precondition {
             scaled[i] = image[i] * slope(i).over(sensitivity[i] + share * stiffness[i] * image[i])
         });
         totals.copy_from_slice(&sum_terms(
-            len,
+            [scaled, back, cost, gradient],
             #[inline(always)]
-            |i| [scaled[i] * slope(i), scaled[i] * (slope(i) - gradient[i])],
+            |[step, back, cost, previous]| [step * (back - cost), step * (back - cost - previous)],
         ));
         (0..len).for_each(|i| gradient[i] = slope(i));
     }
@@ -99,14 +99,14 @@ impl Kernel<5, 1> for Bend {
             direction[i] = (scaled[i] + memory * direction[i]).at_least(loss * image[i])
         });
         totals[0] = sum_terms(
-            len,
+            [direction, gradient],
             #[inline(always)]
-            |i| [direction[i] * gradient[i]],
+            |[step, slope]| [step * slope],
         )[0];
         totals[1] = largest(
-            len,
+            [direction, image],
             #[inline(always)]
-            |i| (-direction[i]).over(image[i]),
+            |[step, voxel]| (-step).over(voxel),
         );
     }
 }
@@ -135,14 +135,17 @@ impl Kernel<6, 0> for DataSlope {
         _: [&mut [T]; 0],
         totals: &mut [f64],
     ) {
-        let (projected, length) = (&projected[items.start..][..items.len()], state[LENGTH]);
-        let bins = self.0.bins(data, items);
+        let ([counts, factors, background, projection], terms, length) =
+            (data, self.0, state[LENGTH]);
+        let arrays =
+            [counts, factors, background, projection, projected].map(|array| &array[items.clone()]);
         totals.copy_from_slice(&sum_terms(
-            projected.len(),
+            arrays,
             #[inline(always)]
-            |i| {
-                let change = bins.factor(i) * projected[i];
-                [change * (bins.counts[i].over(bins.mean(i) + length * change) - T::one())]
+            |[values @ .., projected]| {
+                let bin = terms.bin(values);
+                let change = bin.factor * projected;
+                [change * (bin.counts.over(bin.mean + length * change) - T::one())]
             },
         ));
     }
@@ -168,12 +171,10 @@ impl Kernel<3, 0> for PenaltySlope {
         _: [&mut [T]; 0],
         totals: &mut [f64],
     ) {
-        let [direction, cost, sensitivity] =
-            inputs.map(|array| &array[items.start..][..items.len()]);
         totals.copy_from_slice(&sum_terms(
-            items.len(),
+            inputs.map(|array| &array[items.clone()]),
             #[inline(always)]
-            |i| [direction[i] * (cost[i] - sensitivity[i])],
+            |[step, cost, seen]| [step * (cost - seen)],
         ));
     }
 }
