@@ -39,10 +39,11 @@ ends = []
 class Clock:
     def run(self, image, n_iter, n_subset):
         ends.append(time.perf_counter())
+        return image
     def finalize(self, image):
         pass
 algorithm(n_iters=2, n_subsets=8, callback=Clock())
-print(json.dumps({{"seconds_per_iteration": ends[15] - ends[7]}}))
+print(json.dumps({{"seconds_per_iteration": ends[-1] - ends[len(ends) // 2 - 1]}}))
 """
 
 STIR_SPECT = f"""Matrix type := SPECT UB

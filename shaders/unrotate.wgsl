@@ -1,6 +1,9 @@
 // Adds to each voxel the cells that it lies in, in each view of a batch.
 
-struct Params { items: u32, views: u32, lanes: u32, margin: u32, planes: u32, width: u32, slices: u32, keep: f32 }
+struct Params {
+    items: u32, views: u32, lanes: u32, margin: u32, planes: u32, width: u32,
+    first_live: u32, end_live: u32, keep: f32,
+}
 
 @group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(1) var<storage, read> cells: array<f32>;
@@ -17,5 +20,5 @@ fn item(i: u32) {
             sum += spots[spot + 2u + bin] * ((1.0 - spots[spot + 1u]) * cells[at] + spots[spot + 1u] * cells[at + params.lanes]);
         }
     }
-    image[i] = select(0.0, sum, slice < params.slices);
+    image[i] = select(0.0, sum, slice >= params.first_live && slice < params.end_live);
 }

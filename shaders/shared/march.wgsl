@@ -9,6 +9,9 @@ struct Params {
     margin: u32,
     planes: u32,
     width: u32,
+    // The slices that are reconstructed.
+    first_live: u32,
+    end_live: u32,
     level: u32,
     levels: u32,
     attenuates: u32,
@@ -38,10 +41,11 @@ fn blurred(i: u32) -> f32 {
     return sum;
 }
 
-// The planes of this level in an item's view, or none in the margins of its lanes.
+// The planes of this level in an item's view, or none in a lane that faces no such slice.
 fn level_planes(i: u32) -> vec2u {
     let at = i / (params.lanes * params.lines) * (params.levels + 1u) + params.level;
-    return select(vec2u(), vec2u(u32(index[at]), u32(index[at + 1u])), i % params.lanes - params.margin < params.width);
+    let is_live = i % params.lanes - params.margin - params.first_live < params.end_live - params.first_live;
+    return select(vec2u(), vec2u(u32(index[at]), u32(index[at + 1u])), is_live);
 }
 
 // The entries of one cell of an item's ray.

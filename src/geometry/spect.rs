@@ -63,6 +63,8 @@ pub struct SpectCamera {
     pub bin_mm: f64,
     /// Bins at each end of a row that only pad the frame.
     pub padding: usize,
+    /// Rows at the start, and at the end, that do so. The slices that face them are not reconstructed.
+    pub padded_rows: [usize; 2],
 }
 
 impl SpectCamera {
@@ -84,6 +86,7 @@ impl SpectCamera {
     /// Fails unless every size and length is in range.
     pub fn validate(&self) -> Result<()> {
         Self::check_size(self.views.len(), self.rows, self.bins)?;
+        ensure!(self.padded_rows.iter().sum::<usize>() < self.rows, Input, "every row is padding");
         let (row_mm, bin_mm, width) = (self.row_mm, self.bin_mm, self.bin_mm * self.bins as f64);
         ensure!(
             (0.01..=100.0).contains(&bin_mm) && (0.1..=10.0).contains(&(row_mm / bin_mm)),

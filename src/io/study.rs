@@ -185,6 +185,8 @@ pub struct Acquisition {
     pub durations_s: Option<Vec<f64>>,
     /// Where the axis meets the first slice, in the patient's coordinates.
     pub axis_mm: [f64; 3],
+    /// What the user should know of how it was read.
+    pub remarks: Vec<String>,
     /// The DICOM file's attributes, which only DICOM output may repeat.
     pub source: Option<Source>,
 }
@@ -262,6 +264,8 @@ pub fn read_volume(path: &Path) -> Result<Volume> {
 pub struct Description<'a> {
     /// Where its voxels are.
     pub grid: &'a VoxelGrid,
+    /// PET, rather than SPECT.
+    pub is_pet: bool,
     /// Of its values.
     pub unit: &'a str,
     /// How it was made, as one line of JSON with no user's text in it.

@@ -344,6 +344,7 @@ pub(crate) fn file(facts: &info::Facts) -> Rows {
             Vec::from_iter(window.into_iter().chain(figures)).join(": "),
         ));
     }
+    rows.extend(facts.remarks.iter().map(|remark| row("note", remark)));
     rows.extend(facts.data_error.as_ref().map(|error| row("data not read", error)));
     rows
 }

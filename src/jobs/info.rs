@@ -55,6 +55,8 @@ pub struct Facts {
     pub scanner: Option<PetScanner>,
     /// The values of each energy window, or of the whole file.
     pub windows: Vec<Values>,
+    /// What you should know of how it is read.
+    pub remarks: Vec<String>,
     /// Why a header's data could not be read.
     pub data_error: Option<String>,
 }
@@ -127,7 +129,7 @@ pub fn run(options: &Options) -> Result<Facts> {
 }
 
 fn describe_scan(
-    Acquisition { scanner, windows, counts, durations_s, axis_mm, .. }: Acquisition,
+    Acquisition { scanner, windows, counts, durations_s, axis_mm, remarks, .. }: Acquisition,
 ) -> Result<Facts> {
     let (grid, facts) = match scanner {
         Scanner::Spect(camera) => (
@@ -157,6 +159,7 @@ fn describe_scan(
         image_shape: Some(grid.shape),
         voxel_mm: Some(grid.voxel_mm.into()),
         origin_mm: Some(std::array::from_fn(|axis| grid.origin_mm[axis] + axis_mm[axis])),
+        remarks,
         view_seconds: durations_s
             .map(|durations| durations.iter().sum::<f64>() / durations.len() as f64),
         windows: windows.into_iter().enumerate().map(values).collect(),

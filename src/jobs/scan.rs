@@ -114,7 +114,7 @@ impl Scan {
     /// Reads an image of this scan, as `[slice, row, column]`. One slice serves for a whole stack.
     pub fn read_image(&self, path: &Input) -> Result<Array3<f64>> {
         if let Some(study) = &self.study {
-            let image = study.place(path.volume()?).map_err(|error| error.in_file(path))?;
+            let image = study.place(path.volume()?, path).map_err(|error| error.in_file(path))?;
             ensure!(
                 image.iter().all(|&value| value >= 0.0),
                 Input,

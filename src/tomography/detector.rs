@@ -16,8 +16,10 @@ pub fn active_area(counts: &Array3<f64>) -> [Range<usize>; 2] {
         let padding = |totals: &mut dyn Iterator<Item = &f64>| {
             let lines: Vec<f64> = totals.copied().collect();
             let empty = lines.iter().take_while(|&&total| total == 0.0).count();
-            // The first live line may be only partly on the detector.
-            if lines[empty..].iter().take(2).any(|&total| total >= MANY_COUNTS) { empty } else { 0 }
+            // The first live line may be only partly on the detector, but a blurred edge rises far more steeply.
+            let (first, second) =
+                (lines.get(empty).unwrap_or(&0.0), lines.get(empty + 1).unwrap_or(&0.0));
+            if first.max(*second) >= MANY_COUNTS && *first >= 0.1 * second { empty } else { 0 }
         };
         padding(&mut totals.iter())..totals.len() - padding(&mut totals.iter().rev())
     })

@@ -20,7 +20,7 @@ fn camera(
         .into_iter()
         .map(|angle_deg| SpectView { angle_deg, radius_mm, offset_mm: 0.0 })
         .collect();
-    SpectCamera { views, rows, bins, row_mm: 3.0, bin_mm: 4.0, padding: 0 }
+    SpectCamera { views, rows, bins, row_mm: 3.0, bin_mm: 4.0, padding: 0, padded_rows: [0; 2] }
 }
 
 fn project(spect: Spect, image: &Array3<f64>) -> Array3<f64> {
@@ -96,6 +96,7 @@ fn back_is_the_transpose_of_forward_on_both_backends() {
         let mut camera =
             camera([3.0, 45.0, 90.0, 131.0, 200.0, 270.0, 333.0], shape, 1.5 * shape[1] as f64);
         camera.views[2].offset_mm = 1.3;
+        camera.padded_rows = if seed == 1 { [2, 5] } else { [0; 2] };
         let attenuation_per_cm = (seed != 2)
             .then(|| 0.1 * random_array([shape[0], shape[1], shape[1]], &mut seeded(seed)));
         let system = System::Spect(Arc::new(Spect {

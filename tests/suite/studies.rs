@@ -355,7 +355,14 @@ fn padding_is_no_measurement() {
         image.slice(s![5, 9..11, 1]).mean().unwrap(),
         image.slice(s![5, 9..14, 6..10]).mean().unwrap(),
     );
-    assert!(rim > 0.5 * middle && image.slice(s![6, 9..14, 6..10]).mean().unwrap() > 0.5 * middle);
+    assert!(rim > 0.5 * middle && image.slice(s![6, .., ..]).sum() == 0.0);
+    assert!(
+        image.sum()
+            < 1.2
+                * folder
+                    .image(&format!("--phantom truth.npy --radius 70 --pixel-size 4 {MODEL}"))
+                    .sum()
+    );
 }
 
 /// A CT of 2 mm voxels round the scan of [`save_protocol`], upside down, with bone where x > 27.
@@ -455,6 +462,12 @@ fn bad_studies_are_refused_by_name() {
     let bytes = std::fs::read(fixture("scans/spect-dicom/scan.dcm")).unwrap();
     folder.write("bad.dcm", &bytes[..9000]);
     folder.refuses("bad.dcm", 1, &["cut off"]);
+    let pixels = bytes.len() - 2 * 180 * 22 * 47;
+    folder.write(
+        "bad.dcm",
+        [&bytes[..pixels - 4], &[0xf0, 0xff, 0xff, 0xff], &bytes[pixels..]].concat(),
+    );
+    folder.refuses("bad.dcm", 1, &["longer than the file"]);
     let mut compressed = source();
     compressed.update_meta(|meta| meta.transfer_syntax = uids::JPEG_BASELINE8_BIT.into());
     save(&folder, "bad.dcm", compressed, []);

@@ -4,11 +4,16 @@ mod projections;
 mod series;
 mod write;
 
+use std::fs::File;
+use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
-use dicom_core::{DataDictionary, Tag};
+use dicom_core::{DataDictionary, DataElementHeader, Tag};
 use dicom_dictionary_std::{StandardDataDictionary, tags, uids};
-use dicom_object::{DefaultDicomObject, InMemDicomObject};
+use dicom_encoding::{Codec, TransferSyntaxIndex};
+use dicom_object::{DefaultDicomObject, FileMetaTable, InMemDicomObject};
+use dicom_parser::dataset::{DataSetReader, DataToken};
+use dicom_transfer_syntax_registry::TransferSyntaxRegistry;
 use ndarray::Array3;
 
 pub(super) use projections::read_acquisition;
@@ -29,21 +34,46 @@ impl Source {
     }
 }
 
-/// The files in a folder, in the order of their names.
+/// The files in a folder, in the order of their names, but for hidden ones.
 pub(super) fn files(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut paths: Vec<_> = std::fs::read_dir(folder)?
         .flatten()
         .map(|entry| entry.path())
-        .filter(|path| path.is_file())
+        .filter(|path| {
+            path.is_file()
+                && !path.file_name().unwrap_or_default().as_encoded_bytes().starts_with(b".")
+        })
         .collect();
     paths.sort();
     Ok(paths)
+}
+
+/// Whether an element claims to be longer than its file. The parser would allocate all of that.
+fn overruns(path: &Path, file_len: u64) -> Option<bool> {
+    let mut file = BufReader::new(File::open(path).ok()?);
+    file.seek_relative(128).ok()?;
+    let syntax = TransferSyntaxRegistry
+        .get(FileMetaTable::from_reader(&mut file).ok()?.transfer_syntax())?;
+    let tokens = DataSetReader::new_with_ts(file, syntax)
+        .ok()
+        .filter(|_| !matches!(syntax.codec(), Codec::Dataset(_)))?;
+    Some(tokens.map_while(Result::ok).any(|token| match token {
+        DataToken::ElementHeader(DataElementHeader { len, .. }) | DataToken::ItemStart { len } => {
+            len.get().is_some_and(|len| u64::from(len) > file_len)
+        }
+        _ => false,
+    }))
 }
 
 fn open(path: &Path) -> Result<DefaultDicomObject> {
     let metadata = std::fs::metadata(path)?;
     ensure!(metadata.is_file(), Input, "it is not a single file");
     memory::require(2.0 * metadata.len() as f64, "the file")?;
+    ensure!(
+        overruns(path, metadata.len()) != Some(true),
+        Input,
+        "it is cut off: an element is longer than the file"
+    );
     let object = dicom_object::open_file(path).map_err(|_| {
         Error::Input("it is cut off, damaged, or not DICOM in a known transfer syntax".into())
     })?;

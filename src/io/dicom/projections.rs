@@ -44,7 +44,7 @@ pub(in crate::io) fn read_acquisition(path: &Path, stated: &Stated) -> Result<Ac
         lengths: order.lengths(&rotations)?,
         heads,
         rotations,
-        stated,
+        stated: *stated,
         is_centred: file.words(tags::CORRECTED_IMAGE).iter().any(|word| word == "COR"),
     };
     orbit.refuse_table_motion()?;
@@ -75,9 +75,23 @@ pub(in crate::io) fn read_acquisition(path: &Path, stated: &Stated) -> Result<Ac
                 .map(|ms| ms / 1000.0),
         );
     }
-    let camera = SpectCamera { views, rows, bins, row_mm, bin_mm, padding: 0 };
+    let camera = SpectCamera { views, rows, bins, row_mm, bin_mm, padding: 0, padded_rows: [0; 2] };
     camera.validate()?;
     let axis_mm = orbit.axis_mm(&camera)?;
+    let is_mirrored = |&head: &usize| orbit.mirroring(head).is_ok_and(|[rows, bins]| rows != bins);
+    let mirrored = |head: usize| {
+        format!(
+            "by its ImageOrientationPatient, head {}'s frames are mirror images, and they are read so; {USUAL_WAY}",
+            head + 1
+        )
+    };
+    let mut remarks = Vec::from_iter((0..orbit.heads.len()).filter(is_mirrored).map(mirrored));
+    let is_placed =
+        orbit.heads.iter().any(|head| head.word(tags::IMAGE_POSITION_PATIENT).is_some());
+    remarks.extend((!is_placed).then(|| {
+        "it has no ImagePositionPatient, so the image is centred on 0 and may not overlay a CT"
+            .into()
+    }));
     object.remove_element(tags::PIXEL_DATA);
     Ok(Acquisition {
         scanner: Scanner::Spect(camera),
@@ -86,6 +100,7 @@ pub(in crate::io) fn read_acquisition(path: &Path, stated: &Stated) -> Result<Ac
         durations_s: durations_s.into_iter().collect(),
         axis_mm,
         source: Some(Source(object)),
+        remarks,
     })
 }
 
@@ -202,11 +217,12 @@ impl Order {
     }
 }
 
+#[derive(Clone)]
 struct Orbit<'a> {
     heads: Vec<Item<'a>>,
     rotations: Vec<Item<'a>>,
     lengths: Vec<usize>,
-    stated: &'a Stated,
+    stated: Stated,
     /// Whether the frames have been corrected for the centre of rotation.
     is_centred: bool,
 }
@@ -270,6 +286,13 @@ impl Orbit<'_> {
         Ok(first + head_turn + rotation_turn)
     }
 
+    /// A head's start angle as the file has it, which is what its frames' coordinates go with.
+    fn own_start_deg(&self, head: usize) -> Result<f64> {
+        Self { stated: Stated::default(), ..self.clone() }
+            .start_deg(head, 0)
+            .or_else(|_| self.start_deg(head, 0))
+    }
+
     /// Whether a head's rows, and its columns, run against the usual way.
     fn mirroring(&self, head: usize) -> Result<[bool; 2]> {
         let Some([across, down]) =
@@ -277,7 +300,7 @@ impl Orbit<'_> {
         else {
             return Ok([false; 2]);
         };
-        let (sin, cos) = self.start_deg(head, 0)?.to_radians().sin_cos();
+        let (sin, cos) = self.own_start_deg(head)?.to_radians().sin_cos();
         let agreements = [-down.z, across.dot(&Vector3::new(-cos, sin, 0.0))];
         // Some cameras write one orientation for every head, and taking it at its word would mirror one.
         let is_copied = head > 0
@@ -345,20 +368,21 @@ impl Orbit<'_> {
         );
         let mut middles: Vec<Vector3<f64>> = Vec::new();
         for head in 0..self.heads.len() {
-            let Some((corner, [across, down])) =
-                self.heads[head].array(tags::IMAGE_POSITION_PATIENT)?.zip(self.frame_axes(head)?)
-            else {
+            let Some(corner) = self.heads[head].array(tags::IMAGE_POSITION_PATIENT)? else {
                 continue;
             };
-            let (middle, view) = (
-                Vector3::from(corner) + across * half_width + down * half_height,
-                self.view(head, 0, 0)?,
-            );
-            let face = Vector3::new(
-                view.angle_deg.to_radians().sin(),
-                view.angle_deg.to_radians().cos(),
-                0.0,
-            ) * view.radius_mm;
+            let (sin, cos) = self.own_start_deg(head)?.to_radians().sin_cos();
+            let usual = [Vector3::new(-cos, sin, 0.0), -Vector3::z()];
+            let is_real =
+                |axes: &[Vector3<f64>; 2]| axes.iter().all(|axis| (axis.norm() - 1.0).abs() < 0.01);
+            let [across, down] = self.frame_axes(head)?.filter(is_real).unwrap_or(usual);
+            let middle = Vector3::from(corner) + across * half_width + down * half_height;
+            let radii = [
+                self.heads[head].numbers(tags::RADIAL_POSITION)?,
+                self.rotations[0].numbers(tags::RADIAL_POSITION)?,
+            ]
+            .concat();
+            let face = Vector3::new(sin, cos, 0.0) * *radii.first().unwrap_or(&0.0);
             middles.push(if (middle - face).xy().norm() < 1.0 { middle - face } else { middle });
         }
         let Some(&first) = middles.first() else { return Ok([0.0, 0.0, -half_height]) };

@@ -37,7 +37,8 @@ const ALWAYS: [Tag; 20] = [
     tags::SERIES_NUMBER,
 ];
 /// Copied if the scan has them.
-const IF_PRESENT: [Tag; 10] = [
+const IF_PRESENT: [Tag; 11] = [
+    tags::SPECIFIC_CHARACTER_SET,
     tags::STUDY_INSTANCE_UID,
     tags::FRAME_OF_REFERENCE_UID,
     tags::ISSUER_OF_PATIENT_ID,
@@ -92,7 +93,7 @@ fn quantise(image: ArrayView3<f64>) -> (Vec<u16>, f64) {
 pub(in crate::io) fn write(
     file: impl Write,
     image: ArrayView3<f64>,
-    Description { grid, unit, settings, source }: &Description,
+    Description { grid, unit, settings, source, .. }: &Description,
 ) -> Result<()> {
     let (empty, ([slices, rows, columns], (levels, slope))) =
         (InMemDicomObject::new_empty(), (grid.shape.map(|side| side as u16), quantise(image)));
@@ -148,7 +149,6 @@ pub(in crate::io) fn write(
         element(tags::IMAGE_ORIENTATION_PATIENT, "1\\0\\0\\0\\1\\0"),
     ];
     let own = [
-        element(tags::SPECIFIC_CHARACTER_SET, "ISO_IR 192"),
         element(tags::IMAGE_TYPE, "ORIGINAL\\PRIMARY\\RECON TOMO\\EMISSION"),
         element(tags::SOP_CLASS_UID, uids::NUCLEAR_MEDICINE_IMAGE_STORAGE),
         element(tags::SOP_INSTANCE_UID, new_uid()),

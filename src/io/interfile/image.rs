@@ -59,11 +59,14 @@ impl Header {
 pub(in crate::io) fn write_image(
     output: &Output,
     image: ArrayView3<f64>,
-    Description { grid, unit, settings, .. }: &Description,
+    Description { grid, unit, settings, is_pet, .. }: &Description,
 ) -> Result<()> {
     let mut keys = format!(
         "process status := Reconstructed\n; unit: {unit}\n; settings: {settings}\nnumber of dimensions := 3\n"
     );
+    if *is_pet {
+        keys.insert_str(0, "!PET data type := Image\n");
+    }
     for (axis, label) in ["x", "y", "z"].into_iter().enumerate() {
         let (number, size, step, origin) =
             (axis + 1, grid.shape[2 - axis], grid.voxel_mm[axis], grid.origin_mm[axis]);
@@ -71,5 +74,5 @@ pub(in crate::io) fn write_image(
             "matrix axis label [{number}] := {label}\n!matrix size [{number}] := {size}\nscaling factor (mm/pixel) [{number}] := {step}\nfirst pixel offset (mm) [{number}] := {origin}\n"
         );
     }
-    super::write(output, image, false, &(keys + "number of time frames := 1\n"))
+    super::write(output, image, *is_pet, &(keys + "number of time frames := 1\n"))
 }

@@ -184,6 +184,14 @@ impl Header {
                 "the data file has {} frames, but the header's counts give {frames}",
                 (len / frame_bytes).floor()
             );
+            // A file may be filled up to a whole block. Other spare bytes might come before the data.
+            let is_filled = block.is_some() && metadata.len().is_multiple_of(2048);
+            ensure!(
+                len <= needed + 2.0 || is_filled,
+                Input,
+                "the data file has {} bytes more than the header says: if they come first, set its `data offset in bytes`",
+                len - needed
+            );
             memory::require(8.0 * frames as f64 * frame_len as f64, "the data")?;
             let mut file = BufReader::with_capacity(1 << 16, File::open(&path)?);
             file.seek(SeekFrom::Start(offset as u64))?;
@@ -242,6 +250,7 @@ impl Header {
             durations_s,
             axis_mm: [0.0; 3],
             source: None,
+            remarks: Vec::new(),
         })
     }
 }

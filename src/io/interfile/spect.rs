@@ -73,6 +73,7 @@ impl Header {
             row_mm: self.required("scaling factor (mm/pixel) [2]")?,
             bin_mm,
             padding: 0,
+            padded_rows: [0; 2],
         };
         camera.validate()?;
         let mut counts = Vec::new();
@@ -99,6 +100,13 @@ impl Header {
         );
         let is_circular =
             self.word("orbit") == "circular" || (radii.is_empty() && self.word("orbit").is_empty());
+        ensure!(
+            !is_circular
+                || stated.radius_mm.is_some()
+                || radii.iter().all(|&radius| radius == radii[0]),
+            Input,
+            "its orbit is circular, but its `Radii` differ: mend one, or give --radius MM"
+        );
         if !is_circular && stated.radius_mm.is_none() {
             ensure!(
                 !radii.is_empty() && radii.len().is_multiple_of(per_head),

@@ -96,6 +96,7 @@ impl Writer {
         let settings = serde_json::Value::Object(settings).to_string();
         let description = io::Description {
             grid: &study.grid,
+            is_pet: study.is_pet,
             unit: study.facts.unit,
             settings: &settings,
             source: study.source.as_ref(),

@@ -5,9 +5,9 @@ use ndarray::{Array3, Zip};
 use super::{Loader, Study};
 use crate::backend::Cpu;
 use crate::error::{Result, ensure, fail};
-use crate::io::{Format, Source, Volume};
+use crate::io::{Input, Source, Volume};
 use crate::jobs::scan::Scan;
-use crate::projector::System;
+
 use crate::report::{percent, three_digits};
 use crate::tomography::attenuation::{
     ENERGIES_KEV, from_hounsfield, typical_tissue, water_and_bone,
@@ -29,17 +29,17 @@ impl Loader<'_> {
         let Some(path) = self.options.mu.as_ref().or(self.options.ct.as_ref()) else {
             return Ok(None);
         };
-        let mut volume = path.volume()?;
-        if matches!(scan.system, System::Spect(_)) && path.format() == Some(Format::Interfile) {
-            centre_as_stir_means(&mut volume);
-        }
+
         let energy_kev = energy_kev.filter(|energy| ENERGIES_KEV.contains(energy));
-        self.fit_map(volume, scan, study, energy_kev).map(Some).map_err(|error| error.in_file(path))
+        self.fit_map(path.volume()?, path, scan, study, energy_kev)
+            .map(Some)
+            .map_err(|error| error.in_file(path))
     }
 
     fn fit_map(
         &self,
         mut volume: Volume,
+        path: &Input,
         scan: &Scan,
         study: &Study,
         energy_kev: Option<f64>,
@@ -81,7 +81,7 @@ impl Loader<'_> {
             );
         }
 
-        let map = study.place(volume)?;
+        let map = study.place(volume, path)?;
         if !is_trusted {
             let uncovered = uncovered_share(&map, scan, study)?;
             ensure!(
@@ -111,7 +111,7 @@ impl Loader<'_> {
 }
 
 /// For an even size STIR writes a first offset of −N·Δ/2, although its SPECT projector centres the grid.
-fn centre_as_stir_means(volume: &mut Volume) {
+pub(super) fn centre_as_stir_means(volume: &mut Volume) {
     let Some(placement) = &mut volume.placement else { return };
     for axis in 0..2 {
         let (side, step) = (volume.values.shape()[2 - axis], placement.steps_mm[(axis, axis)]);

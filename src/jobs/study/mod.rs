@@ -25,6 +25,7 @@ use crate::tomography::active_area;
 
 /// What a study has beyond its counts.
 pub(super) struct Study {
+    pub is_pet: bool,
     pub grid: VoxelGrid,
     /// μ on that grid, in 1/cm.
     pub attenuation: Option<Array3<f64>>,
@@ -50,8 +51,10 @@ pub struct StudyFacts {
 }
 
 impl Study {
-    fn new(grid: VoxelGrid, unit: &'static str) -> Self {
+    fn new(grid: VoxelGrid, is_pet: bool) -> Self {
+        let unit = if is_pet { "counts per mm" } else { "counts per view" };
         Self {
+            is_pet,
             grid,
             attenuation: None,
             scale: 1.0,
@@ -66,7 +69,10 @@ impl Study {
     }
 
     /// An image on this grid: by its coordinates, with NaN where it does not reach, or else as it is.
-    pub fn place(&self, volume: Volume) -> Result<Array3<f64>> {
+    pub fn place(&self, mut volume: Volume, file: &Input) -> Result<Array3<f64>> {
+        if !self.is_pet && file.format() == Some(io::Format::Interfile) {
+            attenuation::centre_as_stir_means(&mut volume);
+        }
         if let Some(placement) = volume.placement {
             return Ok(placement.resample(&volume.values, &self.grid));
         }
@@ -125,6 +131,7 @@ impl Loader<'_> {
             &Vec::from_iter(self.geometry.given().iter().filter(is_foreign).chain(&bare).copied()),
             "SPECT or PET",
         )?;
+        acquisition.remarks.iter().for_each(|remark| self.feedback.remark(remark));
         match acquisition.scanner.clone() {
             Scanner::Spect(_) => self.spect(acquisition, is_measured),
             Scanner::Pet(scanner) => self.pet(scanner, acquisition),
@@ -182,13 +189,20 @@ impl Loader<'_> {
         let Scanner::Spect(camera) = &scanner else { unreachable!("the caller has looked") };
         refuse(&options.pet_given(), "SPECT")?;
         refuse(
+            &[(
+                "--ignore-orientation",
+                options.ignore_orientation && is_measured && acquisition.source.is_none(),
+            )],
+            "Interfile",
+        )?;
+        refuse(
             &[
                 ("--size", is_measured && self.geometry.size.is_some()),
                 ("--pixel-size", is_measured && self.geometry.pixel_size.is_some()),
             ],
             "SPECT, whose image has the detector's grid",
         )?;
-        let mut study = Study::new(camera.grid(), "counts per view");
+        let mut study = Study::new(camera.grid(), false);
         study.grid.origin_mm += nalgebra::Vector3::from(acquisition.axis_mm);
         let blur = options.blur()?;
         study.facts.fwhm_at_10_cm = blur.map(|blur| FWHM_PER_SIGMA * blur.sigma_mm(100.0));
@@ -202,7 +216,7 @@ impl Loader<'_> {
             self.companion(&self.model.factors, &scanner, &shape)?,
             self.companion(&self.model.background, &scanner, &shape)?,
         );
-        let window = if is_measured { self.photopeak(&acquisition)? } else { 0 };
+        let window = if acquisition.counts.is_empty() { 0 } else { self.photopeak(&acquisition)? };
         if let Some(scatter) = self.scatter(&acquisition, window)? {
             study.facts.scatter_fraction =
                 Some(scatter.sum() / acquisition.counts[window].sum().max(f64::MIN_POSITIVE));
@@ -212,8 +226,11 @@ impl Loader<'_> {
             if is_measured { acquisition.counts.swap_remove(window) } else { Array3::zeros(shape) };
         let [rows, bins] = active_area(&counts);
         // The image ends where the detector does, as it would with no padding.
-        let camera =
-            SpectCamera { padding: bins.start.min(camera.bins - bins.end), ..camera.clone() };
+        let camera = SpectCamera {
+            padding: bins.start.min(camera.bins - bins.end),
+            padded_rows: [rows.start, camera.rows - rows.end],
+            ..camera.clone()
+        };
         if (rows.len(), bins.len()) != (camera.rows, camera.bins) {
             self.feedback.remark(&format!("only {} rows and {} bins of the frames have counts, so the others are taken as padding", rows.len(), bins.len()));
             let mut live = Array3::zeros(shape);
@@ -279,7 +296,7 @@ impl Loader<'_> {
         );
         let mut study = Study::new(
             scanner.grid(geometry.size.map(|size| size.0[0]), geometry.pixel_size)?,
-            "counts per mm",
+            true,
         );
         let shape = [scanner.views, scanner.sinograms(), scanner.bins];
         crate::memory::require(8.0 * shape.iter().product::<usize>() as f64, "the sinograms")?;

@@ -96,7 +96,6 @@ impl StudyOptions {
     /// Those that only a measured SPECT scan has.
     pub(super) fn window_given(&self) -> Given {
         vec![
-            ("--window", self.window.is_some()),
             ("--scatter", self.wants_scatter()),
             ("--calibration", self.calibration.is_some()),
             ("--frame-duration", self.frame_duration.is_some()),
@@ -106,6 +105,7 @@ impl StudyOptions {
     pub(super) fn spect_given(&self) -> Given {
         let camera = vec![
             ("--energy", self.energy.is_some()),
+            ("--window", self.window.is_some()),
             ("--psf-sigma", !self.psf_sigma.is_empty()),
             ("--collimator", !self.collimator.is_empty()),
             ("--direction", self.direction.is_some()),
@@ -151,6 +151,21 @@ impl StudyOptions {
             self.scatter_windows.is_empty() || self.scatter_files.is_empty(),
             Usage,
             "--scatter-windows does not go with --scatter-files"
+        );
+        ensure!(
+            self.energy.is_none() || self.mu.is_some() || self.ct.is_some(),
+            Usage,
+            "--energy needs --mu or --ct"
+        );
+        ensure!(
+            self.frame_duration.is_none() || self.calibration.is_some(),
+            Usage,
+            "--frame-duration needs --calibration"
+        );
+        ensure!(
+            !matches!(self.scatter_windows[..], [a, b] if a == b),
+            Usage,
+            "--scatter-windows names one window twice"
         );
         let tunes_scatter = self.scatter_weight.is_some()
             || self.scatter_smooth.is_some()

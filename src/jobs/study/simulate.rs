@@ -54,7 +54,11 @@ impl Loader<'_> {
                 });
                 let half_height = 0.5
                     * (volume.values.dim().0 - 1) as f64
-                    * volume.voxel_mm.map_or(0.0, |size| size[2]);
+                    * self
+                        .geometry
+                        .pixel_size
+                        .or(volume.voxel_mm.map(|size| size[2]))
+                        .unwrap_or(0.0);
                 Acquisition {
                     axis_mm: middle
                         .map_or([0.0; 3], |middle| [middle.x, middle.y, middle.z - half_height]),
@@ -81,7 +85,7 @@ impl Loader<'_> {
             "{}: it holds negative values",
             path.display()
         );
-        let mut truth = study.place(volume).map_err(|error: Error| error.in_file(path))?;
+        let mut truth = study.place(volume, path).map_err(|error: Error| error.in_file(path))?;
         for ((_, row, column), value) in truth.indexed_iter_mut() {
             *value =
                 if study.grid.radius_mm(row, column) <= reach_mm { value.max(0.0) } else { 0.0 };
@@ -122,6 +126,7 @@ impl Loader<'_> {
             row_mm,
             bin_mm,
             padding: 0,
+            padded_rows: [0; 2],
         };
         camera.validate()?;
         memory::require(32.0 * (camera.views.len() * rows * bins) as f64, "the projections")?;
@@ -132,6 +137,7 @@ impl Loader<'_> {
             durations_s: None,
             axis_mm: [0.0; 3],
             source: None,
+            remarks: Vec::new(),
         })
     }
 }

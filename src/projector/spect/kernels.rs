@@ -22,8 +22,9 @@ pub(super) struct Shape {
     pub margin: usize,
     pub planes: usize,
     pub levels: usize,
-    /// The image's slices, and those padded to whole chunks.
-    pub slices: usize,
+    /// The first slice that is reconstructed, and the one after the last.
+    pub live: [usize; 2],
+    /// The image's slices, padded to whole chunks.
     pub width: usize,
 }
 
@@ -58,9 +59,19 @@ macro_rules! march_shader {
 
 impl March {
     fn uniforms(&self) -> Vec<Word> {
-        let Shape { lines, lanes, margin, planes, width, levels, .. } = self.shape;
-        let sizes =
-            [lines, lanes, margin, planes, width, self.level, levels, self.attenuates.into()];
+        let Shape { lines, lanes, margin, planes, width, levels, live, .. } = self.shape;
+        let sizes = [
+            lines,
+            lanes,
+            margin,
+            planes,
+            width,
+            live[0],
+            live[1],
+            self.level,
+            levels,
+            self.attenuates.into(),
+        ];
         sizes.map(Word::from).into_iter().chain(self.variances.map(Word::from)).collect()
     }
 
@@ -183,7 +194,10 @@ impl Kernel<5, 2> for Approach {
         [sheet, paths]: [&mut [T]; 2],
         _: &mut [f64],
     ) {
-        let (march, lanes) = (&self.0, self.0.shape.lanes);
+        let (march, Shape { lanes, width, live, .. }) = (&self.0, self.0.shape);
+        let is_live = Vec::from_iter(
+            (0..width).map(|slice| T::of((live[0]..live[1]).contains(&slice).into())),
+        );
         for ((sums, paths), line) in sheet
             .chunks_exact_mut(lanes)
             .zip(paths.chunks_exact_mut(lanes))
@@ -196,8 +210,9 @@ impl Kernel<5, 2> for Approach {
                     let shares = march.cross(attenuation, entries, chunk * CHUNK, -1.0, path);
                     let activity = march
                         .sample(image, entries, chunk * CHUNK, |weight| weight.at_least(T::zero()));
+                    let is_live = chunk_at(&is_live, chunk * CHUNK);
                     for lane in 0..CHUNK {
-                        sums[lane] += shares[lane] * activity[lane];
+                        sums[lane] += is_live[lane] * shares[lane] * activity[lane];
                     }
                 }
             }
@@ -272,8 +287,8 @@ impl Kernel<2, 1> for Unrotate {
     const WGSL: &'static str = include_str!("../../../shaders/unrotate.wgsl");
 
     fn uniforms(&self) -> Vec<Word> {
-        let Shape { views, lanes, margin, planes, width, slices, .. } = self.shape;
-        [views, lanes, margin, planes, width, slices]
+        let Shape { views, lanes, margin, planes, width, live, .. } = self.shape;
+        [views, lanes, margin, planes, width, live[0], live[1]]
             .map(Word::from)
             .into_iter()
             .chain([f64::from(self.keeps).into()])
@@ -293,7 +308,7 @@ impl Kernel<2, 1> for Unrotate {
         [image]: [&mut [T]; 1],
         _: &mut [f64],
     ) {
-        let Shape { views, lanes, margin, planes, width, slices, .. } = self.shape;
+        let Shape { views, lanes, margin, planes, width, live, .. } = self.shape;
         let spots: &[[T; SPOT]] = &spots.as_chunks().0[items.start / width * views..];
         if !self.keeps {
             image.fill(T::zero());
@@ -316,7 +331,8 @@ impl Kernel<2, 1> for Unrotate {
                     }
                     *voxels = sums;
                 }
-                column[slices..].fill(T::zero());
+                column[..live[0]].fill(T::zero());
+                column[live[1]..].fill(T::zero());
             }
         }
     }

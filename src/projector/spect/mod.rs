@@ -98,8 +98,17 @@ impl<B: Backend> SpectProjector<B> {
             (if B::QUEUES { 1 << 24 } else { 1 << 22 } / lanes).min(1 << 20) / (lines * planes);
         let largest = subsets.iter().map(Vec::len).max().unwrap_or(1);
         let views = largest.div_ceil(largest.div_ceil(room.max(1)));
-        let shape =
-            Shape { views, lines, lanes, line_margin, margin, planes, levels, slices, width };
+        let shape = Shape {
+            views,
+            lines,
+            lanes,
+            line_margin,
+            margin,
+            planes,
+            levels,
+            live: [camera.padded_rows[0], slices - camera.padded_rows[1]],
+            width,
+        };
         let table_values = camera.views.len() as f64 * lines as f64 * (15 * planes + lanes) as f64;
         memory::require(
             (table_values + (shape.sheet() * planes) as f64) * size_of::<B::Real>() as f64,
@@ -198,10 +207,10 @@ impl<B: Backend> SpectProjector<B> {
 
     /// From a subset's data to a sheet.
     fn reframe(&self, batch: &Batch<B>) -> Reframe {
-        let (Shape { lines, lanes, line_margin, margin, slices, width, .. }, bins) =
+        let (Shape { lines, lanes, line_margin, margin, width, .. }, bins) =
             (self.shape, self.image.positions);
         Reframe {
-            size: [batch.views, bins, slices],
+            size: [batch.views, bins, self.image.slices],
             from: Frames {
                 first_view: batch.first_view,
                 lines: bins,
