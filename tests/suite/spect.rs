@@ -111,8 +111,9 @@ fn back_is_the_transpose_of_forward_on_both_backends() {
 #[test]
 fn a_uniform_attenuating_cylinder_comes_back_flat() {
     let (folder, bins) = (Folder::new(), 40);
+    // An edge this sharp needs π views for each voxel of its diameter, or it leaves streaks.
     folder.write("scan.hs", "!INTERFILE :=\nname of data file := scan.s\nimagedata byte order := LITTLEENDIAN\n!number format := float\n!matrix size [1] := 40\n\
-        !matrix size [2] := 2\nscaling factor (mm/pixel) [1] := 5\nscaling factor (mm/pixel) [2] := 5\n!number of projections := 60\n!extent of rotation := 360\n\
+        !matrix size [2] := 2\nscaling factor (mm/pixel) [1] := 5\nscaling factor (mm/pixel) [2] := 5\n!number of projections := 120\n!extent of rotation := 360\n\
         !direction of rotation := CW\nstart angle := 10\nRadius := 150\n");
     // The closed form for a chord of length l is (1 − exp(−μl))/μ, here in voxels of 5 mm.
     let ray = |s: f64| (1.0 - (-0.075 * 2.0 * (16.0 * 16.0 - s * s).max(0.0).sqrt()).exp()) / 0.075;
@@ -122,7 +123,7 @@ fn a_uniform_attenuating_cylinder_comes_back_flat() {
     };
     folder.write(
         "scan.s",
-        Vec::from_iter((0..120 * bins).flat_map(|index| (bin(index % bins) as f32).to_le_bytes())),
+        Vec::from_iter((0..240 * bins).flat_map(|index| (bin(index % bins) as f32).to_le_bytes())),
     );
     let radius = |row: usize, column: usize| f64::hypot(row as f64 - 19.5, column as f64 - 19.5);
     folder.save(
