@@ -5,18 +5,19 @@ use crate::error::{Result, ensure};
 /// Below this, asking the operating system costs more than it could save.
 const ALWAYS_FITS: f64 = 64e6;
 
-/// Fails unless `bytes` more are free. Sizes are `f64` so that no product of them overflows.
+/// Whether `bytes` more are free. Sizes are `f64` so that no product of them overflows.
+pub(crate) fn fits(bytes: f64) -> bool {
+    bytes < ALWAYS_FITS || bytes <= available()
+}
+
+/// Fails unless `bytes` more are free.
 pub(crate) fn require(bytes: f64, what: &str) -> Result<()> {
-    if bytes < ALWAYS_FITS {
-        return Ok(());
-    }
-    let free = available();
     ensure!(
-        bytes <= free,
+        fits(bytes),
         Memory,
         "{what} needs about {} of memory, and {} is free",
         readable(bytes),
-        readable(free)
+        readable(available())
     );
     Ok(())
 }

@@ -4,18 +4,24 @@
 
 mod combine;
 mod cpu;
+mod folding;
 mod gpu;
 mod kernel;
 mod real;
+mod shadows;
 mod sparse;
 
 pub(crate) use combine::Combine;
 pub use cpu::Cpu;
+pub use folding::{Folding, Gather, Runs, Table};
+pub(crate) use folding::{Line, Run, Stride};
 pub use gpu::{Adapter, AdapterKind, Gpu, GpuOptions};
 pub use kernel::{Kernel, Totals, Word};
 pub(crate) use kernel::{largest, sum_terms};
 pub use real::Real;
-pub use sparse::{Entry, Folding, MAX_LANES, RowBlocks, Table};
+pub(crate) use shadows::{CORNERS, Fan};
+pub use shadows::{Direction, Shadows};
+pub use sparse::{Entry, MAX_LANES, RowBlocks};
 
 use crate::Result;
 
@@ -30,6 +36,11 @@ pub trait Backend: Clone + Send + Sync + 'static {
 
     /// Whether work is queued, so that many iterations should be issued before a [`Self::wait`].
     const QUEUES: bool;
+
+    /// The bytes that this backend was told not to exceed.
+    fn memory_limit(&self) -> f64 {
+        f64::INFINITY
+    }
 
     /// An array of `len` zeros.
     fn zeros(&self, len: usize) -> Result<Self::Array>;
@@ -47,6 +58,15 @@ pub trait Backend: Clone + Send + Sync + 'static {
         &self,
         matrix: &dyn RowBlocks,
         folding: Option<Folding>,
+        width: usize,
+    ) -> Result<Self::Sparse>;
+
+    /// As [`Self::pack`], for a matrix whose entries are computed at each use and never stored.
+    fn cast(
+        &self,
+        shadows: &Shadows,
+        direction: Direction,
+        folding: Folding,
         width: usize,
     ) -> Result<Self::Sparse>;
 

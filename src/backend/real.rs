@@ -26,6 +26,12 @@ pub trait Real: num_traits::Float + SimdFloatElement + bytemuck::Pod + Send + Sy
     /// The value below which a pixel is set to zero, because subnormal arithmetic is slow.
     const VANISHING: f64;
 
+    /// Adding this rounds a number of less than 2²² to a whole one, and leaves it in the low bits.
+    const ROUNDER: f64 = 1.5 / Self::ROUND_OFF;
+
+    /// The whole number, not negative, that has been added to [`Self::ROUNDER`].
+    fn rounded_index(self) -> usize;
+
     /// The nearest value of this type.
     fn of(value: f64) -> Self;
 
@@ -150,6 +156,11 @@ macro_rules! real {
             #[inline(always)]
             fn of(value: f64) -> Self {
                 value as $real
+            }
+
+            #[inline(always)]
+            fn rounded_index(self) -> usize {
+                self.to_bits() as usize % (1 << 22)
             }
 
             #[inline(always)]

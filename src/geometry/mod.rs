@@ -2,11 +2,13 @@
 
 mod parallel;
 mod pet;
+mod shadow;
 mod spect;
 mod volume;
 
 pub use parallel::{Footprint, Grid, MAX_SIDE, MAX_VIEWS, ParallelBeam, even_angles_deg};
 pub use pet::{PetScanner, Segment};
+pub(crate) use shadow::{Amount, Trapezoid, View};
 pub use spect::{Blur, SpectCamera, SpectView};
 pub use volume::{Placement, VoxelGrid};
 

@@ -142,6 +142,11 @@ impl ParallelBeam {
         Ok(())
     }
 
+    /// Whether the weights are areas, and the pixels one bin wide.
+    pub(crate) fn has_usual_weights(&self) -> bool {
+        self.footprint == Footprint::Strip && self.grid.pixel_bins == 1.0
+    }
+
     /// Whether the views go all the way round, with no gap much wider than is usual among them.
     pub fn is_full_circle(&self) -> bool {
         let mut angles: Vec<_> =

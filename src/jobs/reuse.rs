@@ -70,8 +70,9 @@ impl Reuse {
             return Ok(Arc::clone(projector));
         }
         kept.truncate(KEPT - 1);
+        let matrix_bytes = System::MATRIX_BYTES.min(0.5 * backend.memory_limit());
         let projector: Arc<dyn Projector<B>> =
-            system.projector_with_subsets(backend, slices, subsets)?.into();
+            system.projector_within(backend, slices, subsets, matrix_bytes)?.into();
         kept.insert(0, (key, Box::new(projector.clone())));
         Ok(projector)
     }

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use sprs::CsMatI;
 
-use super::packed::{Direction, Plan, Source, best_width, require_memory};
-use crate::backend::{Entry, Folding, RowBlocks};
+use super::packed::{Matrix, Plan, Source, best_width, stored_bytes};
+use crate::backend::{Backend, Direction, Entry, RowBlocks};
 use crate::error::{Result, ensure};
+use crate::memory;
 
 /// A sparse matrix of finite weights, none negative, with a column for each pixel.
 #[derive(Debug, PartialEq)]
@@ -53,14 +54,16 @@ impl UserMatrix {
     }
 }
 
-pub(super) fn plan(
+pub(super) fn plan<B: Backend>(
     matrix: &Arc<UserMatrix>,
     subsets: &[Vec<usize>],
     frames: usize,
-    real_bytes: usize,
 ) -> Result<Plan> {
     let entries = matrix.rows.nnz() as f64;
-    require_memory(entries, real_bytes, entries * size_of::<(u32, f64)>() as f64)?;
+    memory::require(
+        stored_bytes::<B>(entries) + entries * size_of::<(u32, f64)>() as f64,
+        "the system matrix",
+    )?;
     let source = |rows: &Vec<usize>| {
         Box::new(Subset { matrix: matrix.clone(), rows: rows.clone() }) as Box<dyn Source>
     };
@@ -77,7 +80,7 @@ struct Subset {
 }
 
 impl Source for Subset {
-    fn rows(&self, direction: Direction) -> (Box<dyn RowBlocks + '_>, Option<Folding>) {
+    fn matrix(&self, direction: Direction) -> Matrix<'_> {
         let whole = &self.matrix.rows;
         let mut selection;
         let matrix = if self.rows.len() == whole.rows() {
@@ -93,7 +96,7 @@ impl Source for Subset {
             Direction::Forward => matrix.clone(),
             Direction::Back => matrix.to_csc().transpose_into(),
         };
-        (Box::new(ByRows(oriented)), None)
+        Matrix::Stored(Box::new(ByRows(oriented)), None)
     }
 }
 

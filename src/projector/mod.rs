@@ -204,11 +204,26 @@ impl System {
         slices: usize,
         subsets: usize,
     ) -> Result<Box<dyn Projector<B>>> {
+        self.projector_within(backend, slices, subsets, Self::MATRIX_BYTES)
+    }
+
+    /// The most that a parallel beam's matrix is given by default. Past it, storing gains little.
+    pub const MATRIX_BYTES: f64 = 1e9;
+
+    /// As [`Self::projector_with_subsets`]. A parallel beam's matrix is stored only if it takes at
+    /// most `matrix_bytes`, and is otherwise computed at each use.
+    pub fn projector_within<B: Backend>(
+        &self,
+        backend: &B,
+        slices: usize,
+        subsets: usize,
+        matrix_bytes: f64,
+    ) -> Result<Box<dyn Projector<B>>> {
         ensure!(slices > 0, Input, "the stack has no slices");
-        let subsets = self.subsets(subsets)?;
+        let mut subsets = self.subsets(subsets)?;
         let plan = match self {
-            Self::Parallel(beam) => parallel::plan(beam, &subsets, slices, size_of::<B::Real>())?,
-            Self::Matrix(matrix) => matrix::plan(matrix, &subsets, slices, size_of::<B::Real>())?,
+            Self::Parallel(beam) => parallel::plan::<B>(beam, &mut subsets, slices, matrix_bytes)?,
+            Self::Matrix(matrix) => matrix::plan::<B>(matrix, &subsets, slices)?,
             Self::Spect(spect) => {
                 return Ok(Box::new(spect::SpectProjector::new(backend, spect, subsets)?));
             }

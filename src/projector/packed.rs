@@ -1,20 +1,19 @@
-//! The projector of any system whose matrix is stored.
+//! The projector of any system that is one sparse matrix for each subset.
 
 use std::sync::OnceLock;
 
 use super::{Layout, Projector};
-use crate::backend::{Backend, Folding, MAX_LANES, RowBlocks};
-use crate::{Result, memory};
+use crate::Result;
+use crate::backend::{Backend, Direction, Folding, MAX_LANES, RowBlocks, Shadows};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Direction {
-    Forward,
-    Back,
+pub(super) enum Matrix<'a> {
+    Stored(Box<dyn RowBlocks + 'a>, Option<Folding>),
+    Computed(&'a Shadows, Folding),
 }
 
 /// One subset's matrix, ready to be packed in either direction.
 pub(super) trait Source: Send + Sync {
-    fn rows(&self, direction: Direction) -> (Box<dyn RowBlocks + '_>, Option<Folding>);
+    fn matrix(&self, direction: Direction) -> Matrix<'_>;
 }
 
 /// How a system will be stored.
@@ -38,10 +37,10 @@ pub(super) fn best_width(slices: usize, copies: usize) -> (usize, f64) {
         .expect("width 1 always fits")
 }
 
-/// Fails unless a matrix of so many entries can be packed in both directions, beside `other_bytes`.
-pub(super) fn require_memory(entries: f64, real_bytes: usize, other_bytes: f64) -> Result<()> {
+/// About what a matrix of so many entries takes, packed in both directions.
+pub(super) fn stored_bytes<B: Backend>(entries: f64) -> f64 {
     // An index takes two bytes, and padding and row numbers a little more.
-    memory::require(2.0 * entries * (real_bytes as f64 + 3.0) + other_bytes, "the system matrix")
+    2.0 * entries * (size_of::<B::Real>() as f64 + 3.0)
 }
 
 pub(super) struct PackedProjector<B: Backend> {
@@ -60,8 +59,13 @@ impl<B: Backend> PackedProjector<B> {
 
     fn matrix(&self, subset: usize, direction: Direction) -> Result<&B::Sparse> {
         packed_once(&self.packed[subset][direction as usize], || {
-            let (rows, folding) = self.plan.subsets[subset].rows(direction);
-            self.backend.pack(&*rows, folding, self.plan.width)
+            let (backend, width) = (&self.backend, self.plan.width);
+            match self.plan.subsets[subset].matrix(direction) {
+                Matrix::Stored(rows, folding) => backend.pack(&*rows, folding, width),
+                Matrix::Computed(shadows, folding) => {
+                    backend.cast(shadows, direction, folding, width)
+                }
+            }
         })
     }
 }

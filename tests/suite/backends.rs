@@ -42,8 +42,18 @@ fn assert_projects_as_its_matrix<B: Backend>(
     slices: usize,
     tolerance: f64,
 ) {
-    let (matrix, projector) =
-        (system.to_matrix().unwrap(), system.projector(backend, slices).unwrap());
+    assert_projects_within(backend, system, slices, tolerance, System::MATRIX_BYTES);
+}
+
+fn assert_projects_within<B: Backend>(
+    backend: &B,
+    system: &System,
+    slices: usize,
+    tolerance: f64,
+    matrix_bytes: f64,
+) {
+    let projector = system.projector_within(backend, slices, 1, matrix_bytes).unwrap();
+    let matrix = system.to_matrix().unwrap();
     let [image, data] = [projector.image_shape(), projector.data_shape()]
         .map(|shape| random_array(shape, &mut seeded(0)));
     let (forward, back) =
@@ -71,6 +81,42 @@ fn folded_equals_unfolded_on_every_instruction_set() {
         symmetries.push(system.projector(&Cpu::<f32>::new(), slices).unwrap().symmetries());
     }
     assert!([1, 2, 4, 8].iter().all(|count| symmetries.contains(count)));
+}
+
+/// A chord near the grid's axes changes fast with position, which magnifies rounding.
+const COMPUTED_F32: f64 = 1e-5;
+
+#[test]
+fn computed_entries_equal_stored_ones() {
+    let gpu = gpu();
+    for seed in 0..120 {
+        let (System::Parallel(mut beam), slices) = random_scan(seed) else { unreachable!() };
+        beam.grid.pixel_bins *=
+            [1.0f64, 1.0, 2.0, 0.5, 0.13, 2.7][seed as usize % 6].min(beam.bins as f64 / 6.0);
+        let system = System::Parallel(beam);
+        assert_projects_within(&Cpu::<f64>::new(), &system, slices, 1e-11, 0.0);
+        for cpu in Cpu::<f32>::each_instruction_set() {
+            assert_projects_within(&cpu, &system, slices, COMPUTED_F32, 0.0);
+        }
+        if let Some(gpu) = gpu.as_ref().filter(|_| seed < 40) {
+            assert_projects_within(gpu, &system, slices, COMPUTED_F32, 0.0);
+        }
+    }
+}
+
+/// Far from the axis, a position in `f32` would be wrong by a thousandth of a bin.
+#[test]
+fn computed_entries_keep_their_digits_in_a_wide_image() {
+    let angles = vec![0.01, 17.0, 44.9, 135.3];
+    let beam = ParallelBeam {
+        grid: Grid::new(9, 20_001),
+        centre_bin: 10_000.3,
+        ..ParallelBeam::new(angles, 20_001)
+    };
+    let system = System::Parallel(beam);
+    assert_projects_within(&Cpu::<f32>::new(), &system, 1, COMPUTED_F32, 0.0);
+    let Some(gpu) = gpu() else { return };
+    assert_projects_within(&gpu, &system, 1, COMPUTED_F32, 0.0);
 }
 
 #[test]

@@ -1,68 +1,101 @@
-//! Applies a [`Table`]. The twin of `shaders/gather.wgsl`.
+//! Applies a [`Gather`]. The twin of `shaders/gather.wgsl`.
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::{Level, Simd};
 use rayon::prelude::*;
 
-use crate::backend::{Real, Table};
+use super::register::{self, LaneWork, Register};
+use crate::backend::{Gather, Line, Real};
 
-/// Table lookups in one task.
+/// Values that one task moves.
 const GRAIN: usize = 16384;
 
 /// Each input and output is `width` neighbouring values.
 pub(super) fn gather<T: Real>(
     level: Level,
-    table: &Table,
+    gather: &Gather,
     width: usize,
     input: &[T],
-    output: &mut [T],
+    mut output: &mut [T],
 ) {
-    let terms = table.terms;
-    let per_task = GRAIN.div_ceil(terms);
-    let tasks =
-        output.par_chunks_mut(per_task * width).zip_eq(table.sources.par_chunks(per_task * terms));
-    tasks.for_each(|(output, sources)| {
-        dispatch!(level, _ => match width {
-            1 => by_terms::<T, 1>(terms, sources, input, output),
-            2 => by_terms::<T, 2>(terms, sources, input, output),
-            4 => by_terms::<T, 4>(terms, sources, input, output),
-            8 => by_terms::<T, 8>(terms, sources, input, output),
-            16 => by_terms::<T, 16>(terms, sources, input, output),
-            _ => by_terms::<T, 32>(terms, sources, input, output),
-        });
-    });
+    match gather {
+        Gather::Table(table) => {
+            let (terms, size) = (table.terms, GRAIN.div_ceil(table.terms * width));
+            let tasks =
+                output.par_chunks_mut(size * width).zip_eq(table.sources.par_chunks(size * terms));
+            tasks.for_each(|(output, sources)| {
+                register::run(level, width, Lookups { terms, sources, input, output });
+            });
+        }
+        Gather::Runs(runs) => {
+            let size = (GRAIN * runs.lines.len()).div_ceil(output.len().max(input.len()).max(1));
+            let tasks: Vec<_> = (runs.lines.chunks(size.max(1)))
+                .map(|lines| {
+                    let len = width * lines.iter().map(|line| line.outputs).sum::<usize>();
+                    Lines { lines, input, output: output.split_off_mut(..len).unwrap_or_default() }
+                })
+                .collect();
+            tasks.into_par_iter().for_each(|task| register::run(level, width, task));
+        }
+    }
 }
 
-/// Spells out the usual numbers of terms, so that their loops unroll.
-#[inline(always)]
-fn by_terms<T: Real, const WIDTH: usize>(
+struct Lookups<'a, T> {
     terms: usize,
-    sources: &[u32],
-    input: &[T],
-    output: &mut [T],
-) {
-    let (input, output) = (input.as_chunks::<WIDTH>().0, output.as_chunks_mut::<WIDTH>().0);
-    match terms {
-        1 => sum_sources(1, sources, input, output),
-        2 => sum_sources(2, sources, input, output),
-        8 => sum_sources(8, sources, input, output),
-        _ => sum_sources(terms, sources, input, output),
+    sources: &'a [u32],
+    input: &'a [T],
+    output: &'a mut [T],
+}
+
+impl<T: Real> LaneWork<T> for Lookups<'_, T> {
+    #[inline(always)]
+    fn run<S: Simd, R: Register<T, S>, const WIDTH: usize>(self, simd: S) {
+        let (input, output) = (self.input.as_chunks::<WIDTH>().0, self.output.as_chunks_mut().0);
+        let nothing = [T::zero(); WIDTH];
+        let value = |source: u32| input.get(source as usize).unwrap_or(&nothing);
+        for (output, sources) in output.iter_mut().zip(self.sources.iter().step_by(self.terms)) {
+            *output = *value(*sources);
+        }
+        for term in 1..self.terms {
+            for (output, sources) in output.iter_mut().zip(self.sources.chunks(self.terms)) {
+                add::<T, S, R, WIDTH>(simd, output, value(sources[term]));
+            }
+        }
+    }
+}
+
+struct Lines<'a, T> {
+    lines: &'a [Line],
+    input: &'a [T],
+    output: &'a mut [T],
+}
+
+impl<T: Real> LaneWork<T> for Lines<'_, T> {
+    #[inline(always)]
+    fn run<S: Simd, R: Register<T, S>, const WIDTH: usize>(self, simd: S) {
+        let (input, mut rest) = (self.input.as_chunks::<WIDTH>().0, self.output.as_chunks_mut().0);
+        for line in self.lines {
+            let output = rest.split_off_mut(..line.outputs).unwrap_or_default();
+            output.as_flattened_mut().fill(T::zero());
+            for &run in &line.runs {
+                for k in 0..run.len {
+                    add::<T, S, R, WIDTH>(
+                        simd,
+                        &mut output[run.output.at(k)],
+                        &input[run.input.at(k)],
+                    );
+                }
+            }
+        }
     }
 }
 
 #[inline(always)]
-fn sum_sources<T: Real, const WIDTH: usize>(
-    terms: usize,
-    sources: &[u32],
-    input: &[[T; WIDTH]],
-    output: &mut [[T; WIDTH]],
+fn add<T: Real, S: Simd, R: Register<T, S>, const WIDTH: usize>(
+    simd: S,
+    sums: &mut [T; WIDTH],
+    values: &[T; WIDTH],
 ) {
-    for (output, sources) in output.iter_mut().zip(sources.chunks_exact(terms)) {
-        let mut sum = [T::zero(); WIDTH];
-        for &source in sources {
-            if let Some(values) = input.get(source as usize) {
-                sum = std::array::from_fn(|lane| sum[lane] + values[lane]);
-            }
-        }
-        *output = sum;
+    for lane in (0..WIDTH / R::LEN).map(|piece| piece * R::LEN) {
+        R::load(simd, &sums[lane..]).plus(R::load(simd, &values[lane..])).store(&mut sums[lane..]);
     }
 }

@@ -1,18 +1,25 @@
 //! The CPU backend: rayon's threads, and vector instructions chosen when the program starts.
 
+mod cast;
 mod gather;
 mod multiply;
 mod pack;
+mod register;
 mod scratch;
+mod weigh;
 
 use std::marker::PhantomData;
 
 use fearless_simd::{Level, dispatch};
 use rayon::prelude::*;
 
-use super::{Backend, Folding, Kernel, Real, RowBlocks};
+use super::{Backend, Direction, Folding, Kernel, Real, RowBlocks, Shadows};
 use crate::Result;
+use cast::Cast;
 use pack::Packed;
+
+/// The values of a product's input and output, past which groups of slices are taken in turn.
+const LARGE_GROUP: usize = 8 << 20;
 
 /// Computes in `T` on the current rayon pool. Results do not depend on the pool's size.
 #[derive(Clone, Debug)]
@@ -95,22 +102,31 @@ impl<T: Real> Cpu<T> {
 
 /// A matrix packed for [`Cpu`].
 pub struct CpuSparse<T> {
-    packed: Packed<T>,
+    entries: Entries<T>,
+    /// Rows and columns.
+    shape: [usize; 2],
     folding: Option<Folding>,
     width: usize,
+}
+
+enum Entries<T> {
+    Stored(Packed<T>),
+    Computed(Cast<T>),
 }
 
 impl<T: Real> CpuSparse<T> {
     /// The product for one group of slices.
     fn apply(&self, level: Level, input: &[T], output: &mut [T]) {
-        let packed = &self.packed;
-        let Some(folding) = &self.folding else {
-            return multiply::multiply(level, packed, input, output);
+        let lanes = Folding::lanes(self.folding.as_ref(), self.width);
+        let multiply = |input: &[T], output: &mut [T]| match &self.entries {
+            Entries::Stored(packed) => multiply::multiply(level, packed, input, output),
+            Entries::Computed(cast) => cast.multiply(level, lanes, input, output),
         };
-        scratch::with(packed.columns * packed.lanes, |folded| {
-            scratch::with(packed.rows * packed.lanes, |product| {
+        let Some(folding) = &self.folding else { return multiply(input, output) };
+        scratch::with(self.shape[1] * lanes, |folded| {
+            scratch::with(self.shape[0] * lanes, |product| {
                 gather::gather(level, &folding.before, self.width, input, folded);
-                multiply::multiply(level, packed, folded, product);
+                multiply(folded, product);
                 gather::gather(level, &folding.after, self.width, product, output);
             });
         });
@@ -141,18 +157,34 @@ impl<T: Real> Backend for Cpu<T> {
         folding: Option<Folding>,
         width: usize,
     ) -> Result<CpuSparse<T>> {
-        let lanes = width * folding.as_ref().map_or(1, |folding| folding.copies);
-        Ok(CpuSparse { packed: Packed::new(matrix, lanes), folding, width })
+        let packed = Packed::new(matrix, Folding::lanes(folding.as_ref(), width));
+        let shape = [packed.rows, matrix.columns()];
+        Ok(CpuSparse { entries: Entries::Stored(packed), shape, folding, width })
+    }
+
+    fn cast(
+        &self,
+        shadows: &Shadows,
+        direction: Direction,
+        folding: Folding,
+        width: usize,
+    ) -> Result<CpuSparse<T>> {
+        let entries = Entries::Computed(Cast::new(shadows, direction));
+        Ok(CpuSparse { entries, shape: shadows.shape(direction), folding: Some(folding), width })
     }
 
     fn multiply(&self, matrix: &CpuSparse<T>, input: &Vec<T>, output: &mut Vec<T>) -> Result<()> {
         let (inputs, outputs) = match &matrix.folding {
-            Some(folding) => (folding.before.inputs, folding.after.outputs()),
-            None => (matrix.packed.columns, matrix.packed.rows),
+            Some(folding) => (folding.before.shape()[1], folding.after.shape()[0]),
+            None => (matrix.shape[1], matrix.shape[0]),
         };
+        let (inputs, outputs) = (inputs * matrix.width, outputs * matrix.width);
+        // Each group of slices in hand needs working space, and a large one keeps every thread busy.
+        let together = if inputs + outputs > LARGE_GROUP { usize::MAX } else { 1 };
         input
-            .par_chunks_exact(inputs * matrix.width)
-            .zip_eq(output.par_chunks_exact_mut(outputs * matrix.width))
+            .par_chunks_exact(inputs)
+            .zip_eq(output.par_chunks_exact_mut(outputs))
+            .with_min_len(together)
             .for_each(|(input, output)| matrix.apply(self.level, input, output));
         Ok(())
     }

@@ -18,7 +18,7 @@ const STAGE_BYTES: usize = 24 << 10;
 
 pub(super) struct Packed<T> {
     pub rows: usize,
-    pub columns: usize,
+
     pub lanes: usize,
     pub blocks: Vec<Block<T>>,
 }
@@ -71,7 +71,7 @@ impl<T: Real> Packed<T> {
                 },
             )
             .collect();
-        Self { rows, columns, lanes, blocks }
+        Self { rows, lanes, blocks }
     }
 }
 

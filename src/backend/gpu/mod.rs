@@ -1,6 +1,7 @@
 //! The GPU backend: WGSL compute shaders through wgpu, in `f32`.
 
 mod adapter;
+mod cast;
 mod device;
 mod multiply;
 mod recorder;
@@ -10,7 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use adapter::{Adapter, AdapterKind};
 
-use super::{Backend, Folding, Kernel, RowBlocks, Word};
+use super::{Backend, Direction, Folding, Kernel, RowBlocks, Shadows, Word};
 use crate::error::{Result, ensure};
 use device::Device;
 use multiply::GpuSparse;
@@ -192,6 +193,10 @@ impl Backend for Gpu {
     type Sparse = GpuSparse;
     const QUEUES: bool = true;
 
+    fn memory_limit(&self) -> f64 {
+        self.0.options.memory_bytes.map_or(f64::INFINITY, |bytes| bytes as f64)
+    }
+
     fn zeros(&self, len: usize) -> Result<GpuArray> {
         let buffer = self.0.device.allocate((len * size_of::<f32>()) as u64)?;
         Ok(GpuArray { buffer, len, gpu: self.clone() })
@@ -212,7 +217,17 @@ impl Backend for Gpu {
         folding: Option<Folding>,
         width: usize,
     ) -> Result<GpuSparse> {
-        GpuSparse::new(self, matrix, folding, width)
+        GpuSparse::stored(self, matrix, folding, width)
+    }
+
+    fn cast(
+        &self,
+        shadows: &Shadows,
+        direction: Direction,
+        folding: Folding,
+        width: usize,
+    ) -> Result<GpuSparse> {
+        GpuSparse::computed(self, shadows, direction, folding, width)
     }
 
     fn multiply(&self, matrix: &GpuSparse, input: &GpuArray, output: &mut GpuArray) -> Result<()> {

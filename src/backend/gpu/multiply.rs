@@ -1,13 +1,16 @@
 //! Records a sparse product: fold the input, multiply shard by shard, unfold the output.
 
 use std::ops::Range;
+use std::sync::Arc;
 
+use super::cast::Cast;
 use super::recorder::{Dispatch, MAX_WORKGROUPS};
 use super::shards::{self, Shard};
 use super::{GRID, Gpu, GpuArray};
 use crate::Result;
-use crate::backend::{Folding, RowBlocks, Table};
+use crate::backend::{Direction, Folding, Gather, RowBlocks, Shadows};
 
+pub(super) const TEAM: &str = include_str!("../../../shaders/shared/team.wgsl");
 const MULTIPLY: &str = include_str!("../../../shaders/multiply.wgsl");
 const GATHER: &str = include_str!("../../../shaders/gather.wgsl");
 
@@ -19,20 +22,25 @@ pub struct GpuSparse {
     rows: usize,
     columns: usize,
     lanes: Lanes,
-    shards: Vec<Shard>,
-    folding: Option<[Gather; 2]>,
+    entries: Entries,
+    folding: Option<[GpuGather; 2]>,
+}
+
+enum Entries {
+    Stored(Vec<Shard>),
+    Computed(Box<Cast>),
 }
 
 /// Neighbouring floats, as whole WGSL vectors.
 #[derive(Clone, Copy)]
-struct Lanes(usize);
+pub(super) struct Lanes(pub usize);
 
 impl Lanes {
-    fn vectors(self) -> usize {
+    pub fn vectors(self) -> usize {
         self.0.div_ceil(4)
     }
 
-    fn definition(self) -> String {
+    pub fn definition(self) -> String {
         match self.0 {
             1 => "alias Lane = f32;".into(),
             2 => "alias Lane = vec2f;".into(),
@@ -42,29 +50,51 @@ impl Lanes {
 }
 
 impl GpuSparse {
-    pub(super) fn new(
+    pub(super) fn stored(
         gpu: &Gpu,
         matrix: &dyn RowBlocks,
         folding: Option<Folding>,
         width: usize,
     ) -> Result<Self> {
-        let lanes = Lanes(width * folding.as_ref().map_or(1, |folding| folding.copies));
+        let lanes = Lanes(Folding::lanes(folding.as_ref(), width));
         let shards = shards::pack(gpu, matrix, lanes.vectors())?;
+        let shape = [shards.last().map_or(0, |shard| shard.rows.end), matrix.columns()];
+        Self::new(gpu, Entries::Stored(shards), shape, folding, width)
+    }
+
+    pub(super) fn computed(
+        gpu: &Gpu,
+        shadows: &Shadows,
+        direction: Direction,
+        folding: Folding,
+        width: usize,
+    ) -> Result<Self> {
+        let entries = Entries::Computed(Box::new(Cast::new(gpu, shadows, direction)?));
+        Self::new(gpu, entries, shadows.shape(direction), Some(folding), width)
+    }
+
+    fn new(
+        gpu: &Gpu,
+        entries: Entries,
+        [rows, columns]: [usize; 2],
+        folding: Option<Folding>,
+        width: usize,
+    ) -> Result<Self> {
+        let lanes = Lanes(Folding::lanes(folding.as_ref(), width));
         let folding = match folding {
             Some(Folding { before, after, .. }) => {
-                Some([Gather::new(gpu, &before, width)?, Gather::new(gpu, &after, width)?])
+                Some([GpuGather::new(gpu, &before, width)?, GpuGather::new(gpu, &after, width)?])
             }
             None => None,
         };
-        let rows = shards.last().map_or(0, |shard| shard.rows.end);
-        Ok(Self { rows, columns: matrix.columns(), lanes, shards, folding })
+        Ok(Self { rows, columns, lanes, entries, folding })
     }
 
     pub(super) fn multiply(&self, gpu: &Gpu, input: &GpuArray, output: &GpuArray) -> Result<()> {
         let Some([before, after]) = &self.folding else {
             let groups = input.len / (self.columns * self.lanes.0);
             return batches(groups, MAX_WORKGROUPS).try_for_each(|batch| {
-                self.record_shards(gpu, &input.buffer, &output.buffer, batch)
+                self.record_product(gpu, &input.buffer, &output.buffer, batch)
             });
         };
         let groups = input.len / (before.inputs * before.width.0);
@@ -74,20 +104,26 @@ impl GpuSparse {
         gpu.with_scratch(lens.map(|len| len * at_once), |[folded, product]| {
             batches(groups, at_once).try_for_each(|batch| {
                 before.record(gpu, (&input.buffer, batch.start), (folded, 0), batch.len())?;
-                self.record_shards(gpu, folded, product, 0..batch.len())?;
+                self.record_product(gpu, folded, product, 0..batch.len())?;
                 after.record(gpu, (product, 0), (&output.buffer, batch.start), batch.len())
             })
         })
     }
 
-    fn record_shards(
+    fn record_product(
         &self,
         gpu: &Gpu,
         input: &wgpu::Buffer,
         output: &wgpu::Buffer,
         groups: Range<usize>,
     ) -> Result<()> {
-        self.shards.iter().try_for_each(|shard| {
+        let shards = match &self.entries {
+            Entries::Stored(shards) => shards,
+            Entries::Computed(cast) => {
+                return cast.record(gpu, self.lanes, [input, output], groups);
+            }
+        };
+        shards.iter().try_for_each(|shard| {
             let overrides = [("VECTORS", self.lanes.vectors()), ("TEAM", shard.team)];
             let uniforms = [
                 shard.rows.len(),
@@ -99,7 +135,7 @@ impl GpuSparse {
             ];
             gpu.record(&Dispatch {
                 shader: gpu.shader("multiply", self.lanes.definition(), &overrides),
-                sources: &[GRID, MULTIPLY],
+                sources: &[GRID, TEAM, MULTIPLY],
                 uniforms: &uniforms.map(Into::into),
                 inputs: &[&shard.row_starts.buffer, &shard.entries.buffer, input],
                 outputs: &[output],
@@ -116,16 +152,20 @@ fn batches(groups: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
     (0..groups).step_by(size).map(move |first| first..groups.min(first + size))
 }
 
-/// A [`Table`] on the device.
-struct Gather {
+/// A [`Gather`] on the device.
+struct GpuGather {
     sources: GpuArray,
     inputs: usize,
     terms: usize,
     width: Lanes,
 }
 
-impl Gather {
-    fn new(gpu: &Gpu, table: &Table, width: usize) -> Result<Self> {
+impl GpuGather {
+    fn new(gpu: &Gpu, gather: &Gather, width: usize) -> Result<Self> {
+        let table = match gather {
+            Gather::Table(table) => table,
+            Gather::Runs(runs) => &Arc::new(runs.to_table()),
+        };
         Ok(Self {
             sources: gpu.store(&table.sources)?,
             inputs: table.inputs,

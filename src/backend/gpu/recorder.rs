@@ -14,7 +14,7 @@ const SLOT_BYTES: usize = 256;
 /// Dispatches in one submission.
 const SLOTS: usize = 1024;
 /// Multiply-adds in one submission: a small fraction of a desktop's watchdog on the weakest GPU.
-const WORK_PER_SUBMISSION: f64 = 4e9;
+pub(super) const WORK_PER_SUBMISSION: f64 = 4e9;
 /// Workgroups along one dimension of a dispatch, on every adapter.
 pub(super) const MAX_WORKGROUPS: usize = 65_535;
 /// Where `totals.wgsl` binds its partial results.

@@ -9,7 +9,7 @@ use crate::Result;
 use crate::backend::RowBlocks;
 
 /// Entries that one thread may loop over. lavapipe ends all loops silently after 65,535 turns.
-const ENTRIES_PER_THREAD: usize = 16_384;
+pub(super) const ENTRIES_PER_THREAD: usize = 16_384;
 
 /// Some consecutive rows. The first and last may be only part of a row.
 pub(super) struct Shard {

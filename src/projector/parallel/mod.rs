@@ -3,25 +3,26 @@
 mod folded;
 mod symmetry;
 mod wedge;
-mod weights;
 
 use std::sync::Arc;
 
 use rayon::prelude::*;
 use sprs::CsMatI;
 
-use super::packed::{Plan, Source, best_width, require_memory};
+use super::packed::{Plan, Source, best_width, stored_bytes};
 use super::subsets::deal;
+use crate::backend::Backend;
 use crate::error::{Result, ensure};
-use crate::geometry::{Footprint, ParallelBeam};
+use crate::geometry::{Footprint, ParallelBeam, View};
 use crate::memory;
 use folded::Folded;
-use symmetry::{GROUPS, StoredViews, Symmetry, normalise};
+use symmetry::{GROUPS, StoredViews, Symmetry, normalise, orbit};
 use wedge::{Wedge, covered_pixels, stored_share};
-pub(super) use weights::View;
 
 /// What an entry costs to build and keep, in the units of [`best_width`].
 const STORAGE_COST: f64 = 1.0;
+/// What each symmetric copy of a bin costs to fold and unfold.
+const FOLDING_COST: f64 = 0.7;
 
 /// About how many non-zeros one view has.
 fn entries_per_view(beam: &ParallelBeam) -> f64 {
@@ -42,10 +43,7 @@ pub(super) fn subsets(beam: &ParallelBeam, count: usize) -> Vec<Vec<usize>> {
     let views: Vec<_> = (0..beam.angles_deg.len()).collect();
     let orbits = |group: &[Symmetry]| {
         let stored = StoredViews::new(beam, &views, group);
-        let firsts = stored
-            .aliases
-            .chunks(group.len())
-            .map(|aliases| aliases.iter().map(|alias| alias.stored_view).min());
+        let firsts = stored.aliases.chunks(group.len()).map(orbit);
         let mut order: Vec<_> = firsts.zip(0..).collect();
         order.sort_unstable();
         order
@@ -86,48 +84,70 @@ impl Candidate {
         let views: usize = stored.iter().map(|stored| stored.angles_deg.len()).sum();
         let entries = entries_per_view(beam) * stored_share(beam, group) * views as f64;
         let (width, entry_cost) = best_width(slices, group.len());
-        Self { group, stored, entries, width, cost: entries * (entry_cost + STORAGE_COST) }
+        let copied_bins = group.len() * beam.angles_deg.len() * beam.bins;
+        let cost = entries * entry_cost + FOLDING_COST * copied_bins as f64 * slices as f64;
+        Self { group, stored, entries, width, cost }
     }
 }
 
 /// Folds by the cheapest group. Any group is correct: one that the scan lacks only stores views
 /// that it does not measure, so a scan that is nearly symmetric keeps most of the gain.
-pub(super) fn plan(
+pub(super) fn plan<B: Backend>(
     beam: &ParallelBeam,
-    subsets: &[Vec<usize>],
+    subsets: &mut [Vec<usize>],
     slices: usize,
-    real_bytes: usize,
+    matrix_bytes: f64,
 ) -> Result<Plan> {
     beam.validate()?;
     let [x, y] = beam.grid.position(0);
     let keeps_grid = |group: &&[Symmetry]| {
         (x - y) % 2 == 0 || !group.iter().any(|symmetry| symmetry.swaps_axes())
     };
-    let candidates = GROUPS
+    let mut candidates: Vec<_> = GROUPS
         .into_iter()
         .filter(keeps_grid)
-        .map(|group| Candidate::new(beam, subsets, slices, group));
-    let best =
-        candidates.min_by(|a, b| a.cost.total_cmp(&b.cost)).expect("the trivial group always fits");
+        .map(|group| Candidate::new(beam, subsets, slices, group))
+        .collect();
+    let mut cheapest = |entry_cost: f64| {
+        let cost = |candidate: &Candidate| candidate.cost + entry_cost * candidate.entries;
+        candidates.sort_by(|a, b| cost(a).total_cmp(&cost(b)));
+        stored_bytes::<B>(candidates[0].entries)
+    };
+    // A CPU works out the usual weights faster than it can read them.
+    let is_stored = (B::QUEUES || !beam.has_usual_weights()) && {
+        let bytes = cheapest(STORAGE_COST);
+        bytes <= matrix_bytes && memory::fits(2.0 * bytes)
+    };
+    if !is_stored {
+        cheapest(0.0);
+    }
+    let best = candidates.swap_remove(0);
 
-    let table_len = 3 * beam.angles_deg.len() * beam.bins * best.group.len()
-        + 6 * beam.grid.rows * beam.grid.columns;
-    require_memory(best.entries, real_bytes, (table_len * size_of::<u32>()) as f64)?;
+    let stored_views: usize = best.stored.iter().map(|stored| stored.angles_deg.len()).sum();
+    let pixels = (beam.grid.rows * beam.grid.columns) as f64;
+    // A computed matrix has rays past the detector's ends, wherever a pixel's shadow falls.
+    let overhang = if is_stored { 0.0 } else { 8.0 * (1.0 + beam.grid.pixel_bins) };
+    let rays = stored_views as f64 * (2.0 * beam.reach_bins() + overhang);
+    let folded = (rays * best.group.len() as f64 + pixels) * best.width as f64;
+    ensure!(rays < f64::from(u32::MAX / 8), Input, "the scan has too many rays for one slice");
+    memory::require(48.0 * pixels + folded * size_of::<B::Real>() as f64, "the projector")?;
 
     let wedge = Arc::new(Wedge::new(beam, best.group));
     ensure!(
-        !wedge.positions.is_empty(),
+        !wedge.quads.is_empty(),
         Usage,
         "no pixel's centre is within the detector's reach: lower --pixel-size"
     );
-    let fold =
-        |stored| Box::new(Folded::new(beam, stored, best.group, wedge.clone())) as Box<dyn Source>;
-    let stored_views: usize = best.stored.iter().map(|stored| stored.angles_deg.len()).sum();
+    let fold = |(views, stored): (&mut Vec<usize>, StoredViews)| {
+        let stored = stored.by_orbits(views, best.group.len());
+        Box::new(Folded::new(beam, &stored, best.group, wedge.clone(), is_stored))
+            as Box<dyn Source>
+    };
     let gain = (best.group.len() * beam.angles_deg.len()) as f64 / stored_views as f64;
     Ok(Plan {
         width: best.width,
         symmetries: gain.round() as usize,
-        subsets: best.stored.par_iter().map(fold).collect(),
+        subsets: subsets.par_iter_mut().zip(best.stored).map(fold).collect(),
     })
 }
 

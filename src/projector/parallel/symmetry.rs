@@ -104,4 +104,18 @@ impl StoredViews {
         }
         stored
     }
+
+    /// Puts side by side the `views` that share their stored views, which then stay in the cache.
+    pub fn by_orbits(self, views: &mut Vec<usize>, copies: usize) -> Self {
+        let mut order: Vec<_> = self.aliases.chunks(copies).zip(views.drain(..)).collect();
+        order.sort_by_key(|(aliases, _)| orbit(aliases));
+        views.extend(order.iter().map(|&(_, view)| view));
+        let aliases = order.iter().flat_map(|&(aliases, _)| aliases).copied().collect();
+        Self { aliases, ..self }
+    }
+}
+
+/// A number that only the views of one orbit share, from the aliases of one of them.
+pub(super) fn orbit(aliases: &[Alias]) -> Option<usize> {
+    aliases.iter().map(|alias| alias.stored_view).min()
 }

@@ -5,13 +5,16 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::symmetry::Symmetry;
-use crate::backend::Table;
+use crate::backend::{CORNERS, Table};
 use crate::geometry::ParallelBeam;
 
 pub(super) struct Wedge {
-    /// Centres in half pixels, along a Hilbert curve, so that any run of them is compact.
-    pub positions: Vec<[i32; 2]>,
-    /// The two ends of each row of them, which bound their shadow in any view.
+    /// The first pixel of each quad of two by two, in half pixels. They follow a Hilbert curve, so
+    /// that any run of them is compact.
+    pub quads: Vec<[i32; 2]>,
+    /// The pixels of each quad in turn. Those outside the wedge are `None`.
+    pub pixels: Vec<Option<[i32; 2]>>,
+    /// The two ends of each row of quads, which bound their shadow in any view.
     pub outline: Vec<[i32; 2]>,
     /// From the image to each stored pixel's symmetric copies.
     pub fold: Arc<Table>,
@@ -52,37 +55,46 @@ impl Wedge {
         // An orbit is listed by the first of its members that the image has.
         let leads =
             |&pixel: &usize| members(grid.position(pixel)).flatten().all(|member| pixel <= member);
-        let mut positions: Vec<_> = covered_pixels(beam)
+        // Each pixel as the y and x of its quad, and its place there.
+        let mut places: Vec<_> = covered_pixels(beam)
             .filter(leads)
             .map(|pixel| representative(grid.position(pixel), group))
+            .map(|[x, y]| ([y & !2, x & !2], (y & 2 | (x & 2) >> 1) as usize))
             .collect();
-
-        positions.par_sort_unstable_by_key(|&[x, y]| (y, x));
-        let outline = positions
-            .chunk_by(|a, b| a[1] == b[1])
-            .flat_map(|row| [row[0], row[row.len() - 1]])
+        places.par_sort_unstable();
+        let mut quads: Vec<_> = places
+            .chunk_by(|a, b| a.0 == b.0)
+            .map(|quad| ([quad[0].0[1], quad[0].0[0]], quad))
             .collect();
-        positions.par_sort_by_cached_key(|&position| hilbert_distance(position));
+        let outline = quads
+            .chunk_by(|a, b| a.0[1] == b.0[1])
+            .flat_map(|row| [row[0].0, row[row.len() - 1].0])
+            .collect();
+        quads.par_sort_by_cached_key(|&(first, _)| hilbert_distance(first));
 
-        let mut sources = Vec::with_capacity(positions.len() * group.len());
-        for &position in &positions {
-            let orbit = sources.len();
-            for member in members(position) {
+        let mut pixels = vec![None; CORNERS.len() * quads.len()];
+        for (pixels, &([x, y], places)) in pixels.chunks_mut(CORNERS.len()).zip(&quads) {
+            for &(_, corner) in places {
+                pixels[corner] = Some([x + CORNERS[corner][0], y + CORNERS[corner][1]]);
+            }
+        }
+        let mut sources = vec![Table::NOTHING; pixels.len() * group.len()];
+        for (orbit, &position) in sources.chunks_mut(group.len()).zip(&pixels) {
+            for (copy, member) in position.into_iter().flat_map(members).enumerate() {
                 // A pixel on a mirror line is its own image, and must count once.
-                let new = member
-                    .map(|pixel| pixel as u32)
-                    .filter(|pixel| !sources[orbit..].contains(pixel));
-                sources.push(new.unwrap_or(Table::NOTHING));
+                let new = member.map(|pixel| pixel as u32).filter(|pixel| !orbit.contains(pixel));
+                orbit[copy] = new.unwrap_or(Table::NOTHING);
             }
         }
         let fold = Table { inputs: grid.rows * grid.columns, terms: 1, sources };
-        Self { positions, outline, unfold: Arc::new(fold.transposed()), fold: Arc::new(fold) }
+        let quads = quads.into_iter().map(|(first, _)| first).collect();
+        Self { quads, pixels, outline, unfold: Arc::new(fold.transposed()), fold: Arc::new(fold) }
     }
 }
 
 fn hilbert_distance(position: [i32; 2]) -> u64 {
     const ORDER: u32 = 16;
-    let [mut x, mut y] = position.map(|doubled| ((doubled >> 1) + (1 << (ORDER - 1))) as u32);
+    let [mut x, mut y] = position.map(|doubled| ((doubled >> 2) + (1 << (ORDER - 1))) as u32);
     let mut distance = 0;
     for level in (0..ORDER).rev() {
         let (right, up) = (x >> level & 1, y >> level & 1);

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::Pet;
 use crate::backend::{Entry, RowBlocks};
+use crate::geometry::View;
 use crate::geometry::{Footprint, Grid};
-use crate::projector::parallel::View;
 
 /// Rows in a block, about. Their sums should stay in the second-level cache.
 const BLOCK_ROWS: usize = 3000;
@@ -53,7 +53,7 @@ impl Plane {
         mut visit: impl FnMut(usize, usize, f64),
     ) {
         let (shadow, side) =
-            (View::with(Footprint::Strip, 0.0, 1.0, -angle_deg), self.grid.columns);
+            (View::with(Footprint::Strip, 0.0, 1.0, -angle_deg).shape, self.grid.columns);
         let ((sin, cos), middle) = (angle_deg.to_radians().sin_cos(), 0.5 * (side as f64 - 1.0));
         let mut bin = bins.start;
         for row in rows {
@@ -73,16 +73,17 @@ impl Plane {
                     x * cos + y * sin,
                     ((y * cos - x * sin) / self.thickness + 0.5 * self.slabs as f64) as usize,
                 );
-                while bin > bins.start && self.edges[bin] > s - shadow.half_base {
+                let foot = s - 0.5 * shadow.base();
+                while bin > bins.start && self.edges[bin] > foot {
                     bin -= 1;
                 }
-                while bin < bins.end && self.edges[bin + 1] <= s - shadow.half_base {
+                while bin < bins.end && self.edges[bin + 1] <= foot {
                     bin += 1;
                 }
-                for bin in (bin..bins.end).take_while(|&bin| self.edges[bin] < s + shadow.half_base)
+                for bin in (bin..bins.end).take_while(|&bin| self.edges[bin] < foot + shadow.base())
                 {
-                    let area = shadow.area_below(self.edges[bin + 1] - s)
-                        - shadow.area_below(self.edges[bin] - s);
+                    let area = shadow.area(self.edges[bin + 1] - foot)
+                        - shadow.area(self.edges[bin] - foot);
                     if area > 1e-9 {
                         visit(
                             row * side + column,

@@ -7,11 +7,12 @@ mod matrix;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use super::lanes::CHUNK;
-use super::packed::{packed_once, require_memory};
+use super::packed::{packed_once, stored_bytes};
 use super::{Layout, Projector};
 use crate::backend::{Backend, Combine, Real};
 use crate::error::{Result, ensure};
 use crate::geometry::{FWHM_PER_SIGMA, PetScanner, VoxelGrid, gaussian_taps};
+use crate::memory;
 use kernels::{Resolution, Slant, Tubes, Unslant};
 use matrix::{ByCells, ByPixels, Plane};
 
@@ -71,11 +72,8 @@ impl<B: Backend> PetProjector<B> {
             / view_cells;
         let largest = subsets.iter().map(Vec::len).max().unwrap_or(1);
         let room = largest.div_ceil(largest.div_ceil(room.max(1)));
-        require_memory(
-            pet.entries(),
-            size_of::<B::Real>(),
-            ((room * view_cells + 2 * image.values()) * size_of::<B::Real>()) as f64,
-        )?;
+        let workspace = (room * view_cells + 2 * image.values()) * size_of::<B::Real>();
+        memory::require(stored_bytes::<B>(pet.entries()) + workspace as f64, "the system matrix")?;
 
         let mut table = Vec::new();
         for bin in 0..bins {

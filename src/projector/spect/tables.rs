@@ -8,8 +8,7 @@ use ndarray::Axis;
 use super::Spect;
 use super::kernels::{SPOT, Shape};
 use crate::backend::Real;
-use crate::geometry::{Footprint, Grid, SpectView};
-use crate::projector::parallel::View;
+use crate::geometry::{Footprint, Grid, SpectView, View};
 
 /// The plan of a scan, in bin widths.
 pub(super) struct Rotation<'a> {

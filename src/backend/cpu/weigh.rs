@@ -1,0 +1,229 @@
+//! The weights of a block of quads in one view. The twin of `shaders/shared/shadow.wgsl`.
+//!
+//! The four pixels of a quad share one window of four bins. So a window is read once for 14 or 16
+//! multiply-adds, where four separate pixels would read 12 bins.
+
+use std::ops::{Add, Mul, Range, Sub};
+
+use fearless_simd::{ExtractToken, Simd, SimdBase, SimdFloat};
+
+use crate::backend::Real;
+use crate::backend::shadows::{CORNERS, Fan, WINDOW};
+use crate::geometry::{Amount, Footprint, Trapezoid};
+
+/// Quads that are weighed side by side.
+pub(super) const BLOCK: usize = 16;
+
+/// The x and the y of each quad of a block.
+pub(super) type Positions<T> = [[T; BLOCK]; 2];
+
+/// One window of each quad in one view.
+pub(super) struct Window<T> {
+    footprint: Footprint,
+    /// The [`Fan::foot_terms`] of a quad's lowest pixel.
+    foot: [[T; 3]; 2],
+    shape: Trapezoid<T>,
+    /// From the centre of the bin under the quad's foot to the upper edge of the window's first.
+    first_edge: T,
+    /// The window's first ray, if that bin is the fan's first.
+    first_ray: T,
+    /// What [`Self::weigh_usual`] needs at every call.
+    knots: [T; 9],
+    area: T,
+    pub corner_order: [usize; 4],
+}
+
+#[derive(Clone, Copy, bytemuck::Zeroable)]
+#[repr(C, align(64))]
+pub(super) struct Weights<T> {
+    /// `[pixel][bin][quad]`, with the pixels in the order of their shadows.
+    pub of: [[[T; BLOCK]; WINDOW]; 4],
+    /// From each quad's foot to the upper edge of its window's first bin.
+    edges: [T; BLOCK],
+    /// The first ray of each window, plus [`Real::ROUNDER`].
+    first_rays: [T; BLOCK],
+}
+
+impl<T: Real> Weights<T> {
+    /// The rays of a quad's window.
+    #[inline(always)]
+    pub fn rays(&self, quad: usize) -> Range<usize> {
+        let first = self.first_rays[quad].rounded_index();
+        first..first + WINDOW
+    }
+}
+
+/// Whether a pixel may have weight in a bin of its quad's window.
+#[inline(always)]
+pub(super) const fn may_touch(is_usual: bool, pixel: usize, bin: usize) -> bool {
+    !(is_usual && matches!((pixel, bin), (0, 3) | (3, 0)))
+}
+
+impl<T: Real> Window<T> {
+    /// Rays are counted from `zero_ray`.
+    pub fn all(fan: &Fan, zero_ray: usize, farthest: f64) -> impl Iterator<Item = Self> {
+        let corner_order = fan.corner_order();
+        let foot = fan.foot_terms(CORNERS[corner_order[0]], farthest);
+        let (shape, Trapezoid { short, long, .. }) = (fan.view.shape_in::<T>(), fan.view.shape);
+        // Where the window's first edge is when another edge meets a pixel's lower or upper foot.
+        let lower = |start: f64, edge: f64| T::of(start - edge);
+        let upper = |start: f64, edge: f64| T::of(start + short + long - edge);
+        let knots = [
+            upper(0.0, 1.0),
+            lower(short, 0.0),
+            upper(short, 1.0),
+            upper(short, 2.0),
+            lower(long, 0.0),
+            lower(long, 1.0),
+            upper(long, 2.0),
+            lower(short + long, 1.0),
+            upper(short + long, 2.0),
+        ];
+        (0..fan.windows()).map(move |window| Self {
+            footprint: fan.view.footprint,
+            foot,
+            shape,
+            first_edge: T::of((window * WINDOW) as f64 + 0.5),
+            first_ray: T::of((fan.first_ray - zero_ray + window * WINDOW) as f64),
+            knots,
+            area: shape.area(shape.base()),
+            corner_order,
+        })
+    }
+
+    /// Finds where the window of each quad is.
+    #[inline(always)]
+    pub fn locate<S: Simd>(&self, simd: S, positions: &Positions<T>, weights: &mut Weights<T>) {
+        let len = T::Native::<S>::LEN;
+        let splat = |value: T| T::Native::<S>::splat(simd, value);
+        for first in (0..BLOCK / len).map(|piece| piece * len) {
+            let load =
+                |axis: usize| T::Native::<S>::from_slice(simd, &positions[axis][first..][..len]);
+            let sum = |[x, y, one]: [T; 3]| {
+                load(0).mul_add(splat(x), load(1).mul_add(splat(y), splat(one)))
+            };
+            let (coarse, fine, rounder) =
+                (sum(self.foot[0]), sum(self.foot[1]), splat(T::of(T::ROUNDER)));
+            // Rounded in two steps, because the sum of the two parts would lose digits.
+            let near = coarse + rounder;
+            let rest = coarse - (near - rounder) + fine;
+            let more = rest + rounder - rounder;
+            (near + splat(self.first_ray) + more)
+                .store_slice(&mut weights.first_rays[first..][..len]);
+            let edge = more - rest + splat(self.first_edge);
+            edge.store_slice(&mut weights.edges[first..][..len]);
+        }
+    }
+
+    /// Fills in the weights of windows that have been located.
+    #[inline(always)]
+    pub fn weigh<S: Simd, const USUAL: bool>(&self, simd: S, weights: &mut Weights<T>) {
+        if USUAL { self.weigh_usual(simd, weights) } else { self.weigh_any(weights) }
+    }
+
+    #[inline(always)]
+    fn weigh_any(&self, weights: &mut Weights<T>) {
+        let (shape, edges) = (self.shape, weights.edges);
+        let starts = [T::zero(), shape.short, shape.long, shape.base()];
+        for (pixel, start) in weights.of.iter_mut().zip(starts) {
+            for (bin, weights) in pixel.iter_mut().enumerate() {
+                let at = |offset: f64| T::of(bin as f64 + offset) - start;
+                let [lower, middle, upper] = [at(-1.0), at(-0.5), at(0.0)];
+                let pairs = weights.iter_mut().zip(edges);
+                match self.footprint {
+                    Footprint::Strip => {
+                        for (weight, edge) in pairs {
+                            *weight =
+                                (shape.area(edge + upper) - shape.area(edge + lower)).positive();
+                        }
+                    }
+                    Footprint::Line => {
+                        for (weight, edge) in pairs {
+                            *weight = shape.chord(edge + middle);
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    /// With bin-wide pixels, each edge can cut only certain parts of each shadow. So each area is
+    /// taken from the nearer foot, by the shortest formula that holds there.
+    #[inline(always)]
+    fn weigh_usual<S: Simd>(&self, simd: S, weights: &mut Weights<T>) {
+        let len = T::Native::<S>::LEN;
+        let splat = |value: T| Quads::<T, S>(SimdBase::splat(simd, value));
+        let (shape, knot) = (self.shape.map(splat), |index: usize| splat(self.knots[index]));
+        for first in (0..BLOCK / len).map(|piece| piece * len) {
+            let edge = Quads(SimdBase::from_slice(simd, &weights.edges[first..][..len]));
+            let mut give = |pixel: usize, bin: usize, share: Quads<T, S>| {
+                share.0.store_slice(&mut weights.of[pixel][bin][first..][..len]);
+                share
+            };
+            let between = |before, after| (splat(self.area) - before - after).positive();
+            let area = |distance: Quads<T, S>| shape.area_within(distance.positive());
+
+            let before = give(0, 0, shape.area_within(edge));
+            let after = give(0, 2, shape.corner(knot(0) - edge));
+            give(0, 1, between(before, after));
+
+            let (before, after) = (give(1, 0, area(edge - knot(1))), area(knot(2) - edge));
+            give(1, 1, between(before, after));
+            let last = give(1, 3, shape.corner(knot(3) - edge));
+            give(1, 2, (after - last).positive());
+
+            let first = give(2, 0, shape.corner(edge - knot(4)));
+            let before = shape.area_within(edge - knot(5));
+            give(2, 1, (before - first).positive());
+            let after = give(2, 3, shape.corner(knot(6) - edge));
+            give(2, 2, between(before, after));
+
+            let (before, after) =
+                (give(3, 1, area(edge - knot(7))), give(3, 3, area(knot(8) - edge)));
+            give(3, 2, between(before, after));
+        }
+    }
+}
+
+/// A value for each of several quads.
+#[derive(Clone, Copy)]
+struct Quads<T: Real, S: Simd>(T::Native<S>);
+
+macro_rules! operator {
+    ($operator:ident, $method:ident) => {
+        impl<T: Real, S: Simd> $operator for Quads<T, S> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, other: Self) -> Self {
+                Self(self.0.$method(other.0))
+            }
+        }
+    };
+}
+
+operator!(Add, add);
+operator!(Sub, sub);
+operator!(Mul, mul);
+
+impl<T: Real, S: Simd> Amount for Quads<T, S> {
+    #[inline(always)]
+    fn positive(self) -> Self {
+        Self(self.0.max(T::Native::<S>::splat(self.0.token(), T::zero())))
+    }
+
+    #[inline(always)]
+    fn lesser(self, other: Self) -> Self {
+        Self(self.0.min(other.0))
+    }
+
+    #[inline(always)]
+    fn plus_product(self, a: Self, b: Self) -> Self {
+        Self(a.0.mul_add(b.0, self.0))
+    }
+
+    #[inline(always)]
+    fn less_product(self, a: Self, b: Self) -> Self {
+        Self((-a.0).mul_add(b.0, self.0))
+    }
+}
