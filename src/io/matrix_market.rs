@@ -6,7 +6,7 @@ use std::io::{Read, Write};
 use sprs::CsMatI;
 
 use super::table::read_text;
-use super::triplets::Triplets;
+use super::triplets::{Triplets, require_shape};
 use crate::error::{Error, Result, ensure, fail};
 
 struct Banner {
@@ -86,7 +86,8 @@ pub(super) fn read(
         "the file is cut off: it is too short for the {promised} entries that it promises"
     );
     ensure!(!banner.symmetric || rows == columns, Input, "a symmetric matrix must be square");
-    let mut triplets = Triplets::new([rows, columns], expected_rows, promised)?;
+    require_shape([rows, columns], expected_rows)?;
+    let mut triplets = Triplets::new([rows, columns], promised)?;
 
     let mut places = (0..columns).flat_map(|column| {
         (if banner.symmetric { column } else { 0 }..rows).map(move |row| (row, column))

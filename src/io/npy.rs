@@ -3,21 +3,50 @@
 use std::io::{Read, Write};
 
 use ndarray::{ArrayD, ArrayViewD, IxDyn, ShapeBuilder};
-use npyz::{AutoSerialize, DType, NpyFile, Order, TypeChar, WriterBuilder};
+use npyz::{AutoSerialize, DType, Endianness, NpyFile, Order, TypeChar, WriterBuilder};
 
 use super::Precision;
+use super::raw::{Encoding, Kind};
 use crate::error::{Error, Result, ensure, fail};
 use crate::memory;
 
 /// Reads any real type, order and endianness from a source of `len` bytes.
-pub(super) fn read(source: impl Read, len: u64) -> Result<ArrayD<f64>> {
-    let file = open(source)?;
-    let DType::Plain(kind) = file.dtype() else {
-        fail!(Input, "it holds records, not plain numbers");
-    };
-    let promised = file.shape().iter().map(|&side| side as f64).product::<f64>();
-    let bytes = promised * kind.size_field() as f64;
-    let values = |file: NpyFile<_>| {
+pub(super) fn read(mut source: impl Read, len: u64) -> Result<ArrayD<f64>> {
+    let numbers = Numbers::open(&mut source, len)?;
+    let shape = IxDyn(&numbers.shape).set_f(numbers.is_fortran);
+    ArrayD::from_shape_vec(shape, numbers.collect(source, Some)?).map_err(Error::input)
+}
+
+/// What a header says of the numbers that follow it.
+pub(super) struct Numbers {
+    shape: Vec<usize>,
+    is_fortran: bool,
+    encoding: Encoding,
+}
+
+impl Numbers {
+    pub fn open(source: impl Read, len: u64) -> Result<Self> {
+        let file = open(source)?;
+        let DType::Plain(dtype) = file.dtype() else {
+            fail!(Input, "it holds records, not plain numbers");
+        };
+        let kind = match (dtype.type_char(), dtype.size_field()) {
+            (TypeChar::Float, 2) => Kind::Half,
+            (TypeChar::Float, 4 | 8) => Kind::Float,
+            (TypeChar::Int, _) => Kind::Signed,
+            (TypeChar::Uint | TypeChar::Bool, _) => Kind::Unsigned,
+            (TypeChar::Float, _) => {
+                fail!(Input, "its type, {dtype}, differs between platforms: save it as float64")
+            }
+            _ => fail!(Input, "its type, {dtype}, is not a real number"),
+        };
+        let encoding = Encoding::new(
+            kind,
+            dtype.size_field() as usize,
+            dtype.endianness() == Endianness::Big,
+        )?;
+        let promised = file.shape().iter().map(|&side| side as f64).product::<f64>();
+        let bytes = promised * encoding.bytes as f64;
         ensure!(
             bytes <= len as f64,
             Input,
@@ -27,29 +56,27 @@ pub(super) fn read(source: impl Read, len: u64) -> Result<ArrayD<f64>> {
             memory::readable(len as f64)
         );
         memory::require(promised * 8.0, "the array")?;
-        Ok(file)
-    };
-    let shape = IxDyn(&file.shape().iter().map(|&side| side as usize).collect::<Vec<_>>())
-        .set_f(file.order() == Order::Fortran);
-    let values = match (kind.type_char(), kind.size_field()) {
-        (TypeChar::Float, 2) => widen(values(file)?, npyz::half::f16::to_f64),
-        (TypeChar::Float, 4) => widen(values(file)?, <f64 as From<f32>>::from),
-        (TypeChar::Float, 8) => widen(values(file)?, |value: f64| value),
-        (TypeChar::Int, 1) => widen(values(file)?, <f64 as From<i8>>::from),
-        (TypeChar::Int, 2) => widen(values(file)?, <f64 as From<i16>>::from),
-        (TypeChar::Int, 4) => widen(values(file)?, <f64 as From<i32>>::from),
-        (TypeChar::Int, 8) => widen(values(file)?, |value: i64| value as f64),
-        (TypeChar::Uint, 1) => widen(values(file)?, <f64 as From<u8>>::from),
-        (TypeChar::Uint, 2) => widen(values(file)?, <f64 as From<u16>>::from),
-        (TypeChar::Uint, 4) => widen(values(file)?, <f64 as From<u32>>::from),
-        (TypeChar::Uint, 8) => widen(values(file)?, |value: u64| value as f64),
-        (TypeChar::Bool, _) => widen(values(file)?, <f64 as From<bool>>::from),
-        (TypeChar::Float, _) => {
-            fail!(Input, "its type, {kind}, differs between platforms: save it as float64")
-        }
-        _ => fail!(Input, "its type, {kind}, is not a real number"),
-    }?;
-    ArrayD::from_shape_vec(shape, values).map_err(Error::input)
+        let shape = file.shape().iter().map(|&side| side as usize).collect();
+        Ok(Self { shape, is_fortran: file.order() == Order::Fortran, encoding })
+    }
+
+    /// Reads them in the file's order. `convert` gives `None` for a number that is no valid index.
+    pub fn collect<T: Default>(
+        &self,
+        mut source: impl Read,
+        convert: impl Fn(f64) -> Option<T>,
+    ) -> Result<Vec<T>> {
+        let len = self.shape.iter().fold(1usize, |len, &side| len.saturating_mul(side));
+        let mut values = Vec::with_capacity(len);
+        self.encoding.stream(&mut source, len, |numbers| {
+            let is_valid =
+                numbers.iter().fold(true, |all, &number| all & convert(number).is_some());
+            ensure!(is_valid, Input, "an index is negative, too large or not whole");
+            values.extend(numbers.iter().map(|&number| convert(number).unwrap_or_default()));
+            Ok(())
+        })?;
+        Ok(values)
+    }
 }
 
 /// Reads the header.
@@ -60,17 +87,6 @@ pub(super) fn open<R: Read>(source: R) -> Result<NpyFile<R>> {
         }
         _ => cause.into(),
     })
-}
-
-fn widen<T: npyz::Deserialize>(
-    file: NpyFile<impl Read>,
-    wide: impl Fn(T) -> f64,
-) -> Result<Vec<f64>> {
-    let mut values = Vec::with_capacity(file.len() as usize);
-    for value in file.data::<T>().map_err(Error::input)? {
-        values.push(wide(value?));
-    }
-    Ok(values)
 }
 
 pub(super) fn write_array(

@@ -1,13 +1,13 @@
 //! Sparse matrices as SciPy's `save_npz` writes them: a zip archive of `.npy` arrays.
 
-use std::io::{BufReader, BufWriter, Read, Seek, Write};
+use std::io::{BufWriter, Read, Seek, Write};
 
 use npyz::WriterBuilder;
 use sprs::CsMatI;
 use zip::{ZipArchive, ZipWriter, write::SimpleFileOptions};
 
 use super::npy;
-use super::triplets::Triplets;
+use super::triplets::{Triplets, require_shape};
 use crate::error::{Error, Result, ensure, fail};
 
 pub(super) fn read(
@@ -29,16 +29,7 @@ pub(super) fn read(
         Err(text) => text.into_vec::<String>()?.concat(),
     };
 
-    let mut numbers = |name: &str| -> Result<Vec<f64>> {
-        let entry = archive.by_name(&format!("{name}.npy")).map_err(|_| missing(name))?;
-        let len = entry.size();
-        let mut entry = BufReader::with_capacity(1 << 16, entry);
-        let values = npy::read(&mut entry, len)?.into_iter().collect();
-        // The checksum is compared only at the entry's end.
-        std::io::copy(&mut entry.take(1), &mut std::io::sink())?;
-        Ok(values)
-    };
-    let &[height, width] = &indices(numbers("shape")?)?[..] else {
+    let &[height, width] = &numbers(&mut archive, "shape", whole)?[..] else {
         fail!(Input, "the matrix does not have two dimensions");
     };
     ensure!(
@@ -46,22 +37,38 @@ pub(super) fn read(
         Input,
         "the {format:?} format is not read: save the matrix's `.tocsr()`"
     );
-    let weights = numbers("data")?;
-    let mut triplets = Triplets::new([height, width], rows, weights.len())?;
-    let (row_of, column_of) = match format.as_str() {
-        "coo" => (indices(numbers("row")?)?, indices(numbers("col")?)?),
-        "csr" => {
-            (expand(&indices(numbers("indptr")?)?, weights.len())?, indices(numbers("indices")?)?)
-        }
-        _ => (indices(numbers("indices")?)?, expand(&indices(numbers("indptr")?)?, weights.len())?),
+    require_shape([height, width], rows)?;
+    let weights = numbers(&mut archive, "data", Some)?;
+    let mut indices = |name| -> Result<Vec<u32>> {
+        let indices = numbers(&mut archive, name, |index| {
+            Some(index as u32).filter(|&whole| f64::from(whole) == index)
+        })?;
+        ensure!(indices.len() == weights.len(), Input, "its indices and its data differ in length");
+        Ok(indices)
     };
-    ensure!(
-        row_of.len() == weights.len() && column_of.len() == weights.len(),
-        Input,
-        "its indices and its data differ in length"
-    );
+    let (row_of, column_of, weights) = if format == "coo" {
+        (indices("row")?, indices("col")?, weights)
+    } else {
+        let (inner, starts) = (indices("indices")?, numbers(&mut archive, "indptr", whole)?);
+        let is_by_rows = format == "csr";
+        ensure!(
+            starts.len() == 1 + if is_by_rows { height } else { width }
+                && (starts[0], starts[starts.len() - 1]) == (0, weights.len())
+                && starts.is_sorted(),
+            Input,
+            "its `indptr` does not rise from 0 to the number of entries, with a step for each row or column"
+        );
+        let compressed = if is_by_rows { CsMatI::try_new } else { CsMatI::try_new_csc };
+        match compressed((height, width), starts, inner, weights) {
+            Ok(matrix) => return Ok(matrix.into_csr()),
+            // SciPy also allows entries out of order, and in the same place twice.
+            Err((starts, inner, weights, _)) if is_by_rows => (expand(&starts), inner, weights),
+            Err((starts, inner, weights, _)) => (inner, expand(&starts), weights),
+        }
+    };
+    let mut triplets = Triplets::new([height, width], weights.len())?;
     for ((row, column), weight) in row_of.into_iter().zip(column_of).zip(weights) {
-        triplets.push(row, column, weight)?;
+        triplets.push(row as usize, column as usize, weight)?;
     }
     Ok(triplets.into_matrix())
 }
@@ -70,27 +77,29 @@ fn missing(name: &str) -> Error {
     Error::Input(format!("it has no readable `{name}`, so it is not from scipy.sparse.save_npz"))
 }
 
-fn indices(values: Vec<f64>) -> Result<Vec<usize>> {
-    ensure!(
-        values.iter().all(|&value| value >= 0.0 && value == value as usize as f64),
-        Input,
-        "an index is negative or not whole"
-    );
-    Ok(values.into_iter().map(|value| value as usize).collect())
+fn numbers<T: Default>(
+    archive: &mut ZipArchive<impl Read + Seek>,
+    name: &str,
+    convert: impl Fn(f64) -> Option<T>,
+) -> Result<Vec<T>> {
+    let mut entry = archive.by_name(&format!("{name}.npy")).map_err(|_| missing(name))?;
+    let len = entry.size();
+    let values = npy::Numbers::open(&mut entry, len)?.collect(&mut entry, convert)?;
+    // The checksum is compared only at the entry's end.
+    std::io::copy(&mut entry.take(1), &mut std::io::sink())?;
+    Ok(values)
+}
+
+fn whole(number: f64) -> Option<usize> {
+    Some(number as usize).filter(|&whole| whole as f64 == number)
 }
 
 /// The row (or column) of each entry, from where each row starts.
-fn expand(starts: &[usize], entries: usize) -> Result<Vec<usize>> {
-    ensure!(
-        starts.first() == Some(&0) && starts.last() == Some(&entries) && starts.is_sorted(),
-        Input,
-        "its `indptr` does not rise from 0 to the number of entries"
-    );
-    Ok(starts
-        .windows(2)
-        .enumerate()
+fn expand(starts: &[usize]) -> Vec<u32> {
+    (0..)
+        .zip(starts.windows(2))
         .flat_map(|(row, ends)| std::iter::repeat_n(row, ends[1] - ends[0]))
-        .collect())
+        .collect()
 }
 
 /// Writes CSR without compression, which would take far longer than building the matrix.

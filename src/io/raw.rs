@@ -1,6 +1,8 @@
-//! Plain binary numbers, as Interfile, NIfTI and DICOM hold them.
+//! Plain binary numbers, as Interfile, NIfTI, DICOM and NumPy hold them.
 
 use std::io::{Read, Write};
+
+use npyz::half::f16;
 
 use crate::error::{Result, ensure, fail};
 
@@ -9,6 +11,7 @@ pub(super) enum Kind {
     Unsigned,
     Signed,
     Float,
+    Half,
 }
 
 /// How each number is stored.
@@ -48,31 +51,57 @@ impl Encoding {
             (Kind::Signed, 8) => decoder!(i64),
             (Kind::Float, 4) => decoder!(f32),
             (Kind::Float, 8) => decoder!(f64),
+            (Kind::Half, 2) if is_big_endian => {
+                |bytes, values| halves(f16::from_be_bytes, bytes, values)
+            }
+            (Kind::Half, 2) => |bytes, values| halves(f16::from_le_bytes, bytes, values),
             _ => fail!(Input, "its numbers are {kind:?} of {bytes} bytes, which is no known type"),
         };
         Ok(Self { bytes, decode })
+    }
+
+    /// Reads `len` numbers, and hands them over a cacheful at a time.
+    pub fn stream(
+        &self,
+        source: &mut impl Read,
+        len: usize,
+        mut take: impl FnMut(&[f64]) -> Result<()>,
+    ) -> Result<()> {
+        let size = len.clamp(1, 1 << 13);
+        let (mut bytes, mut values) = (vec![0; size * self.bytes], vec![0.0; size]);
+        (0..len).step_by(size).try_for_each(|first| {
+            let count = size.min(len - first);
+            source.read_exact(&mut bytes[..count * self.bytes])?;
+            (self.decode)(&bytes, &mut values[..count]);
+            take(&values[..count])
+        })
     }
 
     /// Fills `values` with `slope · number + intercept`, all of which must be finite.
     pub fn read(
         &self,
         source: &mut impl Read,
-        values: &mut [f64],
+        mut values: &mut [f64],
         [slope, intercept]: [f64; 2],
     ) -> Result<()> {
-        let mut bytes = vec![0; values.len().min(1 << 14) * self.bytes];
-        for values in values.chunks_mut(1 << 14) {
-            source.read_exact(&mut bytes[..values.len() * self.bytes])?;
-            (self.decode)(&bytes, values);
-            values.iter_mut().for_each(|value| *value = slope * *value + intercept);
-            ensure!(
-                values.iter().all(|value| value.is_finite()),
-                Input,
-                "it holds a value that is not finite"
-            );
-        }
-        Ok(())
+        self.stream(source, values.len(), |numbers| {
+            let values = values.split_off_mut(..numbers.len()).unwrap_or_default();
+            values
+                .iter_mut()
+                .zip(numbers)
+                .for_each(|(value, number)| *value = slope * number + intercept);
+            let is_finite = values.iter().fold(true, |all, value| all & value.is_finite());
+            ensure!(is_finite, Input, "it holds a value that is not finite");
+            Ok(())
+        })
     }
+}
+
+fn halves(from_bytes: fn([u8; 2]) -> f16, bytes: &[u8], values: &mut [f64]) {
+    values
+        .iter_mut()
+        .zip(bytes.as_chunks().0)
+        .for_each(|(value, &bytes)| *value = from_bytes(bytes).to_f64());
 }
 
 /// Writes little-endian `f32`.

@@ -7,7 +7,7 @@ use sprs::CsMatI;
 
 use super::packed::{Matrix, Plan, Source, best_width, stored_bytes};
 use crate::backend::{Backend, Direction, Entry, RowBlocks};
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, fail};
 use crate::memory;
 
 /// A sparse matrix of finite weights, none negative, with a column for each pixel.
@@ -27,10 +27,13 @@ impl UserMatrix {
             "the matrix has {} columns, which --size {height}x{width} does not match",
             matrix.cols()
         );
-        for (&weight, (row, column)) in &matrix {
+        let is_valid = |weight: &f64| (0.0..=f64::MAX).contains(weight);
+        if !matrix.data().iter().fold(true, |all, weight| all & is_valid(weight))
+            && let Some((&weight, (row, column))) =
+                matrix.iter().find(|(weight, _)| !is_valid(weight))
+        {
             let fault = if weight < 0.0 { "negative" } else { "not finite" };
-            ensure!(
-                weight >= 0.0 && weight.is_finite(),
+            fail!(
                 Input,
                 "the entry in row {row}, column {column} (counting from 0) is {fault}: {weight}"
             );
@@ -60,10 +63,7 @@ pub(super) fn plan<B: Backend>(
     frames: usize,
 ) -> Result<Plan> {
     let entries = matrix.rows.nnz() as f64;
-    memory::require(
-        stored_bytes::<B>(entries) + entries * size_of::<(u32, f64)>() as f64,
-        "the system matrix",
-    )?;
+    memory::require(1.5 * stored_bytes::<B>(entries), "the system matrix")?;
     let source = |rows: &Vec<usize>| {
         Box::new(Subset { matrix: matrix.clone(), rows: rows.clone() }) as Box<dyn Source>
     };
@@ -79,46 +79,97 @@ struct Subset {
     rows: Vec<usize>,
 }
 
-impl Source for Subset {
-    fn matrix(&self, direction: Direction) -> Matrix<'_> {
-        let whole = &self.matrix.rows;
-        let mut selection;
-        let matrix = if self.rows.len() == whole.rows() {
-            whole
-        } else {
-            selection = CsMatI::empty(sprs::CSR, whole.cols());
-            for row in self.rows.iter().filter_map(|&row| whole.outer_view(row)) {
-                selection = selection.append_outer_csvec(row);
-            }
-            &selection
-        };
-        let oriented = match direction {
-            Direction::Forward => matrix.clone(),
-            Direction::Back => matrix.to_csc().transpose_into(),
-        };
-        Matrix::Stored(Box::new(ByRows(oriented)), None)
+impl Subset {
+    /// The columns and weights of one of its rows.
+    fn row(&self, row: usize) -> (&[u32], &[f64]) {
+        let matrix = &self.matrix.rows;
+        let entries = matrix.indptr().outer_inds_sz(self.rows[row]);
+        (&matrix.indices()[entries.clone()], &matrix.data()[entries])
     }
 }
 
-struct ByRows(CsMatI<f64, u32, usize>);
+impl Source for Subset {
+    fn matrix(&self, direction: Direction) -> Matrix<'_> {
+        let rows: Box<dyn RowBlocks> = match direction {
+            Direction::Forward => Box::new(ByRows(self)),
+            Direction::Back => Box::new(ByColumns::new(self)),
+        };
+        Matrix::Stored(rows, None)
+    }
+}
 
-impl RowBlocks for ByRows {
+/// Large blocks reuse staged columns best, but there must be enough to share among threads.
+fn block_size(rows: usize) -> usize {
+    (rows / 32).clamp(64, 4096).next_power_of_two()
+}
+
+fn blocks(rows: usize) -> Vec<Range<usize>> {
+    let size = block_size(rows);
+    (0..rows).step_by(size).map(|first| first..rows.min(first + size)).collect()
+}
+
+struct ByRows<'a>(&'a Subset);
+
+impl RowBlocks for ByRows<'_> {
     fn columns(&self) -> usize {
-        self.0.cols()
+        self.0.matrix.rows.cols()
     }
 
     fn blocks(&self) -> Vec<Range<usize>> {
-        // Large blocks reuse staged columns best, but there must be enough to share among threads.
-        let (rows, size) = (self.0.rows(), (self.0.rows() / 64).clamp(64, 4096));
-        (0..rows).step_by(size).map(|first| first..rows.min(first + size)).collect()
+        blocks(self.0.rows.len())
     }
 
     fn fill(&self, rows: Range<usize>, entries: &mut Vec<Entry>) {
-        for (row, weights) in (0..).zip(self.0.slice_outer(rows).outer_iterator()) {
-            let positive = weights.iter().filter(|&(_, &weight)| weight > 0.0);
-            entries.extend(positive.map(|(column, &weight)| Entry {
-                row,
-                column: column as u32,
+        for (row, (columns, weights)) in (0..).zip(rows.map(|row| self.0.row(row))) {
+            let positive = columns.iter().zip(weights).filter(|&(_, &weight)| weight > 0.0);
+            entries.extend(positive.map(|(&column, &weight)| Entry { row, column, weight }));
+        }
+    }
+}
+
+/// The transpose, read from the rows with no copy of them.
+struct ByColumns<'a> {
+    subset: &'a Subset,
+    /// For each block of columns, the rows that reach it, each with the place of its first entry there.
+    starts: Vec<Vec<[u32; 2]>>,
+}
+
+impl<'a> ByColumns<'a> {
+    fn new(subset: &'a Subset) -> Self {
+        let columns = subset.matrix.rows.cols();
+        let shift = block_size(columns).ilog2();
+        let mut starts = vec![Vec::new(); columns.div_ceil(1 << shift)];
+        for row in 0..subset.rows.len() {
+            let mut place = 0;
+            for run in subset.row(row).0.chunk_by(|a, b| a >> shift == b >> shift) {
+                starts[(run[0] >> shift) as usize].push([row as u32, place]);
+                place += run.len() as u32;
+            }
+        }
+        Self { subset, starts }
+    }
+}
+
+impl RowBlocks for ByColumns<'_> {
+    fn columns(&self) -> usize {
+        self.subset.rows.len()
+    }
+
+    fn blocks(&self) -> Vec<Range<usize>> {
+        blocks(self.subset.matrix.rows.cols())
+    }
+
+    fn fill(&self, pixels: Range<usize>, entries: &mut Vec<Entry>) {
+        for &[ray, first] in &self.starts[pixels.start / block_size(self.subset.matrix.rows.cols())]
+        {
+            let (columns, weights) = self.subset.row(ray as usize);
+            let run = columns.iter().zip(weights).skip(first as usize);
+            let positive = run
+                .take_while(|&(&pixel, _)| (pixel as usize) < pixels.end)
+                .filter(|&(_, &weight)| weight > 0.0);
+            entries.extend(positive.map(|(&pixel, &weight)| Entry {
+                row: pixel - pixels.start as u32,
+                column: ray,
                 weight,
             }));
         }
