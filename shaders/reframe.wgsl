@@ -11,16 +11,14 @@ struct Params {
 @group(0) @binding(2) var<storage, read_write> output: array<f32>;
 
 fn item(i: u32) {
+    let view = i / (params.lines * params.lanes);
     // Before the first, each of these wraps round to beyond the last.
-    let view = i / (params.lines * params.lanes) - params.first;
     let bin = i / params.lanes % params.lines - params.line_margin;
     let row = i % params.lanes - params.lane_margin;
-    if view >= params.views {
-        return;
-    }
-    output[i] = 0.0;
+    let at = params.first * params.lines * params.lanes + i;
+    output[at] = 0.0;
     if bin < params.bins && row < params.rows {
         let line = (params.in_first + view) * params.in_lines + params.in_line_margin + bin;
-        output[i] = input[line * params.in_lanes + params.in_lane_margin + row];
+        output[at] = input[line * params.in_lanes + params.in_lane_margin + row];
     }
 }

@@ -12,10 +12,7 @@ fn cell(row: u32, plane: i32) -> f32 {
 }
 
 fn item(i: u32) {
-    let ray = i / params.sinograms - params.first_view * params.bins;
-    if ray >= params.views * params.bins {
-        return;
-    }
+    let ray = i / params.sinograms;
     let sinogram = i % params.sinograms;
     var number = 0u;
     while number + 1u < params.segments && segment(number + 1u).first <= sinogram {
@@ -32,5 +29,5 @@ fn item(i: u32) {
             sum += cell(row, plane + 1);
         }
     }
-    data[i] = gain(own, ray % params.bins) * sum;
+    data[params.first_view * params.bins * params.sinograms + i] = gain(own, ray % params.bins) * sum;
 }

@@ -29,7 +29,23 @@ fn available() -> f64 {
     let container = system
         .cgroup_limits()
         .map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
-    system.available_memory().min(container) as f64
+    system.available_memory().min(container).min(address_space_left()) as f64
+}
+
+/// What `ulimit -v` leaves, which is how many clusters limit a job.
+#[cfg(target_os = "linux")]
+fn address_space_left() -> u64 {
+    use rustix::process::{Resource, getrlimit};
+    getrlimit(Resource::As).current.map_or(u64::MAX, |limit| {
+        let sizes = std::fs::read_to_string("/proc/self/statm").unwrap_or_default();
+        let pages: u64 = sizes.split(' ').next().and_then(|pages| pages.parse().ok()).unwrap_or(0);
+        limit.saturating_sub(pages * rustix::param::page_size() as u64)
+    })
+}
+
+#[cfg(not(target_os = "linux"))]
+fn address_space_left() -> u64 {
+    u64::MAX
 }
 
 /// A size such as `1.5 GB`.

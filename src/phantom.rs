@@ -1,5 +1,7 @@
 //! Known images to simulate scans of, and the noise of counting.
 
+use std::path::Path;
+
 use ndarray::parallel::prelude::*;
 use ndarray::{Array2, Array3, ArrayView3, Axis};
 use rand::SeedableRng;
@@ -7,7 +9,7 @@ use rand_chacha::ChaCha8Rng;
 use rand_distr::{Distribution, Poisson};
 
 /// The pictures in `phantoms/`, by name, as PNG. `phantoms/draw.rs` makes them.
-pub const EMBEDDED: [(&str, &[u8]); 3] = [
+pub(crate) const EMBEDDED: [(&str, &[u8]); 3] = [
     ("shepp.png", include_bytes!("../phantoms/shepp.png")),
     ("rods.png", include_bytes!("../phantoms/rods.png")),
     ("torso.png", include_bytes!("../phantoms/torso.png")),
@@ -26,7 +28,7 @@ pub fn draw_counts(means: &mut Array3<f64>, seed: u64) {
 }
 
 /// Gives each slice of `[slice, row, column]` a new shape, by averaging over each new pixel's area.
-pub fn resample(volume: ArrayView3<f64>, [rows, columns]: [usize; 2]) -> Array3<f64> {
+pub(crate) fn resample(volume: ArrayView3<f64>, [rows, columns]: [usize; 2]) -> Array3<f64> {
     let (slices, old_rows, old_columns) = volume.dim();
     let (down, across) = (overlaps(rows, old_rows), overlaps(columns, old_columns));
     let mut resampled = Array3::zeros((slices, rows, columns));
@@ -45,6 +47,16 @@ fn overlaps(new: usize, old: usize) -> Array2<f64> {
 }
 
 /// `‖image − truth‖ / ‖truth‖`.
-pub fn relative_error(image: ArrayView3<f64>, truth: ArrayView3<f64>) -> f64 {
+pub(crate) fn relative_error(image: ArrayView3<f64>, truth: ArrayView3<f64>) -> f64 {
     ((&image - &truth).pow2().sum() / truth.pow2().sum()).sqrt()
+}
+
+/// Headers of scanners to simulate.
+pub(crate) const TEMPLATES: [(&str, &str); 1] =
+    [("ecat953.hs", include_str!("../phantoms/ecat953.hs"))];
+
+/// What is built in under this name, unless a file has it.
+pub(crate) fn built_in<T: Copy>(path: &Path, items: &[(&str, T)]) -> Option<T> {
+    let named = items.iter().find(|(name, _)| path == Path::new(name));
+    named.filter(|_| path.symlink_metadata().is_err()).map(|&(_, item)| item)
 }

@@ -26,6 +26,11 @@ pub trait Kernel<const IN: usize, const OUT: usize>: Sync {
         Totals::sums(0)
     }
 
+    /// The threads that the shader needs, if it changes only some of the items and finds them itself.
+    fn threads(&self, items: usize) -> usize {
+        items
+    }
+
     /// Items in one CPU task. It is fixed, so sums do not depend on the number of threads.
     fn grain(&self) -> usize {
         8192

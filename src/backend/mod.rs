@@ -11,6 +11,8 @@ mod real;
 mod shadows;
 mod sparse;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub(crate) use combine::Combine;
 pub use cpu::Cpu;
 pub use folding::{Folding, Gather, Runs, Table};
@@ -24,6 +26,11 @@ pub use shadows::{Direction, Shadows};
 pub use sparse::{Entry, MAX_LANES, RowBlocks};
 
 use crate::Result;
+
+/// Nothing that this crate keeps behind a lock can be left half-changed by a panic.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// Somewhere to keep arrays and run kernels. Clones share one device.
 pub trait Backend: Clone + Send + Sync + 'static {

@@ -47,7 +47,7 @@ pub fn jacobian(
 }
 
 /// The `(node, weight)` pairs of Gauss–Legendre quadrature over `[0, 1]`.
-pub fn gauss_legendre(nodes: usize) -> Vec<(f64, f64)> {
+pub(crate) fn gauss_legendre(nodes: usize) -> Vec<(f64, f64)> {
     let rule = gauss_quad::GaussLegendre::new(nodes.try_into().expect("at least one node"));
     rule.iter().map(|&(node, weight)| (0.5 + 0.5 * node, 0.5 * weight)).collect()
 }

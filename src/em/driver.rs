@@ -93,6 +93,6 @@ pub fn run<A: Algorithm + ?Sized>(
 }
 
 /// Picks a few iterates to show: every one at first, then about two for each doubling.
-pub fn is_milestone(iteration: usize) -> bool {
+pub(crate) fn is_milestone(iteration: usize) -> bool {
     iteration >> iteration.trailing_zeros().min(63) <= 3
 }

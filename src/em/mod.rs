@@ -4,4 +4,5 @@ pub mod dense;
 mod driver;
 pub mod ecm;
 
-pub use driver::{Algorithm, Observer, Outcome, Stop, is_milestone, run};
+pub(crate) use driver::is_milestone;
+pub use driver::{Algorithm, Observer, Outcome, Stop, run};

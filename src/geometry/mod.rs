@@ -6,6 +6,7 @@ mod shadow;
 mod spect;
 mod volume;
 
+pub(crate) use parallel::check_views;
 pub use parallel::{Footprint, Grid, MAX_SIDE, MAX_VIEWS, ParallelBeam, even_angles_deg};
 pub use pet::{PetScanner, Segment};
 pub(crate) use shadow::{Amount, Trapezoid, View};

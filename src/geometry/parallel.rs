@@ -7,6 +7,15 @@ pub const MAX_SIDE: usize = 32_768;
 /// The most views in a scan.
 pub const MAX_VIEWS: usize = 50_000;
 
+pub(crate) fn check_views(views: usize) -> Result<()> {
+    ensure!(
+        (1..=MAX_VIEWS).contains(&views),
+        Input,
+        "{views} views: the limit is 1 to {MAX_VIEWS}"
+    );
+    Ok(())
+}
+
 /// What a bin measures of a pixel.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -103,11 +112,7 @@ impl ParallelBeam {
     pub fn validate(&self) -> Result<()> {
         let Self { bins, centre_bin, grid: Grid { rows, columns, pixel_bins, .. }, .. } = *self;
         let views = self.angles_deg.len();
-        ensure!(
-            (1..=MAX_VIEWS).contains(&views),
-            Input,
-            "{views} views: the limit is 1 to {MAX_VIEWS}"
-        );
+        check_views(views)?;
         ensure!(
             (1..=MAX_SIDE).contains(&bins),
             Input,
@@ -148,7 +153,7 @@ impl ParallelBeam {
     }
 
     /// Whether the views go all the way round, with no gap much wider than is usual among them.
-    pub fn is_full_circle(&self) -> bool {
+    pub(crate) fn is_full_circle(&self) -> bool {
         let mut angles: Vec<_> =
             self.angles_deg.iter().map(|angle| angle.rem_euclid(360.0)).collect();
         angles.sort_by(f64::total_cmp);

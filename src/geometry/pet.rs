@@ -139,7 +139,7 @@ impl PetScanner {
     }
 
     /// s at a bin's lower edge.
-    pub fn edge_mm(&self, bin: usize) -> f64 {
+    pub(crate) fn edge_mm(&self, bin: usize) -> f64 {
         self.position_mm(bin as f64 - 0.5)
     }
 
@@ -150,6 +150,11 @@ impl PetScanner {
 
     /// The image: a plane for each ring and one between. What is not given is as in STIR.
     pub fn grid(&self, side: Option<usize>, pixel_mm: Option<f64>) -> Result<VoxelGrid> {
+        ensure!(
+            pixel_mm.is_some() || self.default_bin_mm <= self.reach_mm(),
+            Input,
+            "its default bin size is wider than its field of view"
+        );
         let pixel_mm = pixel_mm.unwrap_or(self.default_bin_mm);
         ensure!(
             (0.01..=self.reach_mm()).contains(&pixel_mm),

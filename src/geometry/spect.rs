@@ -3,7 +3,7 @@
 //! At the angle φ the detector lies in the direction (x, y) = (sin φ, cos φ). A point falls at
 //! `s = −x cos φ + y sin φ`, from the depth `radius − x sin φ − y cos φ`. Row r faces slice r.
 
-use super::{FWHM_PER_SIGMA, MAX_VIEWS, VoxelGrid};
+use super::{FWHM_PER_SIGMA, VoxelGrid};
 use crate::error::{Result, ensure};
 
 /// The most bins in a row, and rows in a view.
@@ -69,12 +69,8 @@ pub struct SpectCamera {
 
 impl SpectCamera {
     /// Fails unless a scan of this size is within the limits.
-    pub fn check_size(views: usize, rows: usize, bins: usize) -> Result<()> {
-        ensure!(
-            (1..=MAX_VIEWS).contains(&views),
-            Input,
-            "{views} views: the limit is 1 to {MAX_VIEWS}"
-        );
+    pub(crate) fn check_size(views: usize, rows: usize, bins: usize) -> Result<()> {
+        super::check_views(views)?;
         ensure!(
             [rows, bins].iter().all(|side| (1..=MAX_SIDE).contains(side)),
             Input,

@@ -18,7 +18,7 @@ pub struct VoxelGrid {
 
 impl VoxelGrid {
     /// Square slices about the z axis, with the first at z = 0.
-    pub fn on_axis(slices: usize, side: usize, pixel_mm: f64, slice_mm: f64) -> Self {
+    pub(crate) fn on_axis(slices: usize, side: usize, pixel_mm: f64, slice_mm: f64) -> Self {
         let corner = -0.5 * (side as f64 - 1.0) * pixel_mm;
         Self {
             shape: [slices, side, side],

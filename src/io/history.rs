@@ -7,7 +7,7 @@ use crate::monitor::History;
 use crate::{Error, Result};
 
 /// The extensions that [`write_history`] knows.
-pub const HISTORY_FORMATS: &[&str] = &["csv", "json"];
+pub(crate) const HISTORY_FORMATS: &[&str] = &["csv", "json"];
 
 /// Writes a row, or a JSON object, for each iteration.
 pub fn write_history(output: &Output, history: &History) -> Result<()> {

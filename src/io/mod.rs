@@ -25,15 +25,17 @@ use ndarray::{ArrayD, ArrayViewD, Dimension};
 use sprs::CsMatI;
 
 pub use dicom::Source;
-pub use history::{HISTORY_FORMATS, write_history};
+pub(crate) use history::HISTORY_FORMATS;
+pub use history::write_history;
 pub use input::{InMemory, Input};
 pub use interfile::write_scan;
 pub use output::{Output, Outputs};
 pub(crate) use picture::{decode_picture, write_png};
 pub use study::{
     Acquisition, Description, Direction, Format, Scanner, Stated, VOLUME_FORMATS, Volume, Window,
-    is_image, read_acquisition, read_volume, write_volume,
+    read_acquisition, read_volume, write_volume,
 };
+pub(crate) use study::{is_image, parse_template};
 
 use crate::error::{Error, Result, ensure, fail};
 use table::Table;
@@ -103,7 +105,7 @@ fn read_numbers(path: &Path, is_list: bool) -> Result<ArrayD<f64>> {
             }
             _ => fail!(
                 Input,
-                "unknown format: arrays are read from .npy, .tif, .csv, .tsv, .txt and .dat"
+                "unknown format: arrays are read from .npy, .tif, .csv, .tsv, .txt and .dat; SPECT and PET from DICOM, or an Interfile header such as .hs"
             ),
         };
         require_finite(array)
@@ -138,12 +140,11 @@ pub fn read_matrix(path: &Path, rows: usize) -> Result<CsMatI<f64, u32, usize>> 
     read_matrix_of(path, Some(rows))
 }
 
-/// As [`read_matrix`], whatever its rows.
-pub fn read_any_matrix(path: &Path) -> Result<CsMatI<f64, u32, usize>> {
-    read_matrix_of(path, None)
+pub(crate) fn is_matrix(path: &Path) -> bool {
+    ["mtx", "mm", "npz"].contains(&extension(path).as_str())
 }
 
-fn read_matrix_of(path: &Path, rows: Option<usize>) -> Result<CsMatI<f64, u32, usize>> {
+pub(crate) fn read_matrix_of(path: &Path, rows: Option<usize>) -> Result<CsMatI<f64, u32, usize>> {
     read_with(path, |file, len| match extension(path).as_str() {
         "mtx" | "mm" => matrix_market::read(file, len, rows),
         "npz" => npz::read(file, rows),
@@ -163,7 +164,7 @@ pub fn write_array(output: &Output, array: ArrayViewD<f64>, precision: Precision
         ensure!(
             fits,
             Input,
-            "values as large as {largest:e} are outside the range of f32: use --precision f64"
+            "its largest value, {largest:.2e}, is outside the range of f32: use --precision f64"
         );
         match format.as_str() {
             "npy" => npy::write_array(file, array, precision),

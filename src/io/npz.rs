@@ -26,7 +26,7 @@ pub(super) fn read(
         Ok(mut bytes) => {
             String::from_utf8_lossy(&bytes.next().transpose()?.unwrap_or_default()).into_owned()
         }
-        Err(text) => text.into_vec::<String>()?.concat(),
+        Err(text) => text.into_vec::<String>().map_err(|_| missing("format"))?.concat(),
     };
 
     let &[height, width] = &numbers(&mut archive, "shape", whole)?[..] else {

@@ -1,5 +1,6 @@
 //! Output files: checked before a run, written whole or not at all, and never over an input.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -13,7 +14,9 @@ use crate::error::{Error, Result, ensure};
 #[derive(Clone)]
 pub struct Outputs {
     inputs: Vec<PathBuf>,
-    claimed: Vec<Output>,
+    claimed: Vec<PathBuf>,
+    /// Those paths, with links followed.
+    targets: HashSet<PathBuf>,
 }
 
 /// A path that was found to be safe to write.
@@ -37,6 +40,7 @@ impl Outputs {
                 })
                 .collect(),
             claimed: Vec::new(),
+            targets: HashSet::new(),
         }
     }
 
@@ -47,7 +51,7 @@ impl Outputs {
 
     /// Claims `stem.format`, or `stem-2.format` and so on: a name that the user did not choose never
     /// replaces a file.
-    pub fn claim_unused(&mut self, stem: &Path, format: &str) -> Result<Output> {
+    pub(crate) fn claim_unused(&mut self, stem: &Path, format: &str) -> Result<Output> {
         let name = |number| {
             let mut name = stem.as_os_str().to_owned();
             name.push(if number == 1 {
@@ -57,16 +61,18 @@ impl Outputs {
             });
             PathBuf::from(name)
         };
-        let is_free = |path: &PathBuf| {
+        let is_free = |path: &Path| {
             path.symlink_metadata().is_err()
-                && !resolve(path).is_ok_and(|path| self.is_claimed(&path))
+                && !resolve(path).is_ok_and(|path| self.targets.contains(&path))
         };
-        let path = (1u64..).map(name).find(is_free).expect("some number is free");
+        let is_unused =
+            |path: &PathBuf| is_free(path) && data_file(path).is_none_or(|data| is_free(&data));
+        let path = (1u64..).map(name).find(is_unused).expect("some number is free");
         self.claim(&path, &[format])
     }
 
     /// As [`Self::claim`], for an option that may not have been given.
-    pub fn claim_if_named(
+    pub(crate) fn claim_if_named(
         &mut self,
         path: &Option<PathBuf>,
         formats: &[&str],
@@ -76,11 +82,7 @@ impl Outputs {
 
     /// Every path that has been claimed, as the user gave it.
     pub fn paths(&self) -> Vec<PathBuf> {
-        self.claimed.iter().map(|output| output.path.clone()).collect()
-    }
-
-    fn is_claimed(&self, target: &Path) -> bool {
-        self.claimed.iter().any(|output| output.target == target)
+        self.claimed.clone()
     }
 
     fn check(&mut self, path: &Path, formats: &[&str]) -> Result<Output> {
@@ -90,18 +92,16 @@ impl Outputs {
             "this output's name must end in .{}",
             formats.join(", .")
         );
-        let is_input = self.inputs.iter().any(|input| {
-            input.is_file()
-                && path.is_file()
-                && same_file::is_same_file(input, path).unwrap_or(false)
-        });
+        let is_input = path.is_file()
+            && self.inputs.iter().any(|input| {
+                input.is_file() && same_file::is_same_file(input, path).unwrap_or(false)
+            });
         ensure!(!is_input, Usage, "it is an input of this run, and would be overwritten");
         if let Ok(metadata) = path.metadata() {
             ensure!(metadata.is_file(), File, "cannot be written: it is not a regular file");
             ensure!(!metadata.permissions().readonly(), File, "cannot be written: it is read-only");
         }
-        let twin = match extension(path).strip_prefix('h').filter(|data| ["s", "v"].contains(data))
-        {
+        let twin = match data_file(path) {
             Some(data) => {
                 let is_plain = |name: &str| {
                     name.trim() == name
@@ -113,17 +113,23 @@ impl Outputs {
                     Usage,
                     "an Interfile header cannot hold this name"
                 );
-                Some(Box::new(self.claim(&path.with_extension(data), &[data])?))
+                Some(Box::new(self.claim(&data, &["s", "v"])?))
             }
             None => None,
         };
         let output =
             Output { path: path.to_owned(), target: resolve(path).map_err(unwritable)?, twin };
-        ensure!(!self.is_claimed(&output.target), Usage, "it is named for two outputs");
+        ensure!(self.targets.insert(output.target.clone()), Usage, "it is named for two outputs");
         output.draft().map_err(unwritable)?;
-        self.claimed.push(output.clone());
+        self.claimed.push(output.path.clone());
         Ok(output)
     }
+}
+
+/// The file that an Interfile header of this name keeps its data in.
+fn data_file(header: &Path) -> Option<PathBuf> {
+    let format = extension(header);
+    ["hs", "hv"].contains(&format.as_str()).then(|| header.with_extension(&format[1..]))
 }
 
 fn unwritable(cause: std::io::Error) -> Error {

@@ -12,6 +12,7 @@ impl From<ImageError> for Error {
     fn from(cause: ImageError) -> Self {
         match cause {
             ImageError::IoError(cause) => cause.into(),
+            ImageError::Decoding(cause) => Self::input(format!("the picture is damaged ({cause})")),
             other => Self::input(other),
         }
     }

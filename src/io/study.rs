@@ -111,7 +111,7 @@ pub enum Scanner {
 
 impl Scanner {
     /// Whether two headers describe one geometry, allowing for their rounding.
-    pub fn matches(&self, other: &Self) -> bool {
+    pub(crate) fn matches(&self, other: &Self) -> bool {
         let parts = |scanner: &Self| match scanner {
             Self::Spect(camera) => {
                 let views = camera.views.iter().flat_map(|view| {
@@ -191,7 +191,12 @@ pub struct Acquisition {
     pub source: Option<Source>,
 }
 
-/// Reads a scan from Interfile or DICOM, or only its header.
+/// The geometry that the text of an Interfile header gives.
+pub(crate) fn parse_template(header: &str, stated: &Stated) -> Result<Acquisition> {
+    interfile::Header::parse(header, Path::new(""))?.acquisition(stated, false)
+}
+
+/// Reads a scan from DICOM or Interfile. Without counts, Interfile's data file is not opened.
 pub fn read_acquisition(path: &Path, stated: &Stated, with_counts: bool) -> Result<Acquisition> {
     match Format::of(path) {
         Some(Format::Interfile) => {
@@ -229,7 +234,7 @@ impl Volume {
 }
 
 /// Whether a file with a header holds an image, rather than a scan.
-pub fn is_image(path: &Path) -> bool {
+pub(crate) fn is_image(path: &Path) -> bool {
     match Format::of(path) {
         Some(Format::Interfile) => {
             interfile::Header::read(path).is_ok_and(|header| header.is_image())

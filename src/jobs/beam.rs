@@ -5,7 +5,7 @@ use std::str::FromStr;
 use ndarray::{Array3, ArrayD, Axis};
 
 use crate::error::{Error, Result, ensure, fail};
-use crate::geometry::{Footprint, Grid, MAX_VIEWS, ParallelBeam, even_angles_deg};
+use crate::geometry::{Footprint, Grid, ParallelBeam, even_angles_deg};
 use crate::io::Input;
 
 /// The order of a sinogram file's axes.
@@ -155,11 +155,7 @@ impl BeamOptions {
         let could_be_radians =
             |span: f64| span != 0.0 && span.abs() < 6.3 && !self.radians && !self.degrees;
         let Some(path) = &self.angles else {
-            ensure!(
-                (1..=MAX_VIEWS).contains(&views),
-                Input,
-                "{views} views: the limit is 1 to {MAX_VIEWS}"
-            );
+            crate::geometry::check_views(views)?;
             let (arc, start) =
                 (self.arc.map_or(180.0, to_degrees), self.start_angle.map_or(0.0, to_degrees));
             ensure!(

@@ -3,7 +3,7 @@
 use ndarray::Array3;
 
 use super::engine::{self, Engine};
-use super::simulate::load_phantom;
+use super::phantom::load_phantom;
 use super::solve::{Problem, Solution};
 use super::{Feedback, Size};
 use crate::backend::{Adapter, Cpu, Gpu, GpuOptions};

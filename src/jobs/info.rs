@@ -83,8 +83,8 @@ impl Values {
 /// Describes a file. A header whose data cannot be read is still described.
 pub fn run(options: &Options) -> Result<Facts> {
     let (path, format) = (&options.file, Format::of(&options.file));
-    if io::MATRIX_FORMATS.contains(&io::extension(path).as_str()) {
-        let matrix = io::read_any_matrix(path)?;
+    if io::is_matrix(path) {
+        let matrix = io::read_matrix_of(path, None)?;
         return Ok(Facts {
             kind: "matrix",
             shape: vec![matrix.rows(), matrix.cols()],

@@ -119,7 +119,9 @@ impl PriorOptions {
         };
         let potential = match choice {
             PriorChoice::Quadratic => Potential::Quadratic,
-            PriorChoice::Huber => Potential::Huber { delta: self.delta.unwrap_or(0.0) },
+            PriorChoice::Huber => {
+                Potential::Huber { delta: self.delta.unwrap_or(0.0) / scan.image_scale() }
+            }
             PriorChoice::RelativeDifference => {
                 Potential::RelativeDifference { gamma: self.gamma.unwrap_or(2.0) }
             }

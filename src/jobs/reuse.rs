@@ -1,12 +1,12 @@
 //! Keeping a backend and a projector from one job to the next.
 
 use std::any::Any;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::engine::Engine;
 use super::{ComputeOptions, Feedback};
 use crate::Result;
-use crate::backend::Backend;
+use crate::backend::{Backend, lock};
 use crate::io::Precision;
 use crate::projector::{Projector, System};
 
@@ -30,10 +30,6 @@ impl std::fmt::Debug for Reuse {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         out.write_str("Reuse")
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Reuse {

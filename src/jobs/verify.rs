@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use ndarray::{Array3, Axis};
 
 use super::engine::Task;
+use super::phantom::{PhantomOptions, load_phantom};
 use super::record::{RecordOptions, settings_section};
 use super::scan::Scan;
-use super::simulate::{PhantomOptions, load_phantom};
 use super::{
     BeamOptions, Compute, ComputeOptions, Feedback, PriorOptions, ScanOptions, Size, describe,
     refuse, watch,

@@ -56,7 +56,7 @@ impl Claim {
     }
 
     /// The claim, what was measured, and the verdict.
-    pub fn cells(&self) -> Vec<String> {
+    pub(crate) fn cells(&self) -> Vec<String> {
         let verdict = match self.verdict {
             Verdict::Pass => "pass",
             Verdict::Fail => "FAIL",

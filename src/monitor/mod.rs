@@ -24,5 +24,6 @@ pub use limit::{Limit, Rate};
 pub use log_surrogate::LogSurrogate;
 pub use model_surrogate::check_model;
 pub use objective::{Objective, Work};
-pub use sample::{Sample, smallest_tolerance, tabulate};
+pub(crate) use sample::smallest_tolerance;
+pub use sample::{Sample, tabulate};
 pub use tracker::{Goals, Tracker};

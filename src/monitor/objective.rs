@@ -4,10 +4,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use ndarray::{Array3, ArrayView3};
 
-use crate::Result;
 use crate::backend::{Cpu, Real};
 use crate::em::dense::Vector;
-use crate::tomography::{Model, PenaltyTerms};
+use crate::error::{Result, ensure, fail};
+use crate::tomography::{Model, PenaltyTerms, Potential};
 
 /// A limit on the projections that an analysis may do. It is counted, not timed, so that results
 /// repeat.
@@ -63,9 +63,11 @@ pub(super) struct Expectation {
 impl<'a> Objective<'a> {
     /// The objective of a model that has a single subset, and no prior but the quadratic one.
     pub fn new(model: &'a Model<'a, Cpu<f64>>, work: Work) -> Result<Self> {
+        let [data] = &model.data[..] else { fail!(Usage, "the objective takes no subsets") };
+        let is_quadratic = model.prior.is_none_or(|prior| prior.potential == Potential::Quadratic);
+        ensure!(is_quadratic, Usage, "the objective takes no prior but the quadratic one");
         let mut penalty = PenaltyTerms::new(model)?;
         penalty.evaluate(model, &model.sensitivity)?;
-        let [data] = &model.data[..] else { panic!("the model has subsets") };
         let in_own_unit = |values: &Vec<f64>| Vector::from(values.clone()) * model.unit;
         Ok(Self {
             stiffness: Vector::from(penalty.stiffness(model).clone())

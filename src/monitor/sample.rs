@@ -12,7 +12,7 @@ const NOISE: f64 = 10.0;
 const RATIO_NOISE: f64 = 1000.0;
 
 /// The least certified gap, as a share of the counts, that arithmetic with this round-off resolves.
-pub fn smallest_tolerance(round_off: f64) -> f64 {
+pub(crate) fn smallest_tolerance(round_off: f64) -> f64 {
     0.8 * NOISE * round_off
 }
 

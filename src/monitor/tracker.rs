@@ -21,7 +21,8 @@ pub struct Goals<'a> {
 }
 
 /// Takes a [`Sample`] of each iterate. The sums are done on the run's backend, and are read only
-/// between batches. It uses the E-step that the next iteration needs, so it adds no projection.
+/// between batches. It uses the E-step that the next iteration needs, so without subsets it adds no
+/// projection. With them it adds one each way.
 pub struct Tracker<B: Backend> {
     samples: Vec<Sample>,
     tolerance: Option<f64>,

@@ -34,7 +34,7 @@ pub trait Projector<B: Backend>: Send + Sync {
     /// The arrangement of each subset's data. Its `lines` are the subset's views.
     fn subsets(&self) -> &[Layout];
 
-    /// How many symmetries of the scan share each stored weight.
+    /// How many symmetries of the scan share each weight.
     fn symmetries(&self) -> usize {
         1
     }
@@ -127,7 +127,7 @@ impl System {
     }
 
     /// The slices of the image, for data with so many.
-    pub fn image_slices(&self, data_slices: usize) -> usize {
+    pub(crate) fn image_slices(&self, data_slices: usize) -> usize {
         if let Self::Pet(pet) = self { pet.grid.shape[0] } else { data_slices }
     }
 

@@ -39,8 +39,8 @@ pub(super) fn best_width(slices: usize, copies: usize) -> (usize, f64) {
 
 /// About what a matrix of so many entries takes, packed in both directions.
 pub(super) fn stored_bytes<B: Backend>(entries: f64) -> f64 {
-    // An index takes two bytes, and padding and row numbers a little more.
-    2.0 * entries * (size_of::<B::Real>() as f64 + 3.0)
+    // An index takes four bytes on a GPU. On a CPU it takes two, and padding a little more.
+    2.0 * entries * (size_of::<B::Real>() as f64 + if B::QUEUES { 4.0 } else { 3.0 })
 }
 
 pub(super) struct PackedProjector<B: Backend> {

@@ -18,3 +18,9 @@ pub(super) fn deal(
     ordered.sort_by_key(|&(visit, _)| visit);
     ordered.into_iter().map(|(_, views)| views).collect()
 }
+
+/// The views in each batch, when the largest subset is cut evenly into batches of at most `room`.
+pub(super) fn batch_views(subsets: &[Vec<usize>], room: usize) -> usize {
+    let largest = subsets.iter().map(Vec::len).max().unwrap_or(1);
+    largest.div_ceil(largest.div_ceil(room.max(1)))
+}

@@ -44,7 +44,7 @@ pub fn from_hounsfield(energy_kev: f64, ct_kilovolts: f64) -> impl Fn(f64) -> f6
 }
 
 /// The value of a map's soft tissue: the median of what is well above its air and lung.
-pub fn typical_tissue(map: &Array3<f64>) -> f64 {
+pub(crate) fn typical_tissue(map: &Array3<f64>) -> f64 {
     let mut values: Vec<_> = map.iter().copied().filter(|&value| value > 0.0).collect();
     values.sort_unstable_by(f64::total_cmp);
     let Some(&dense) = values.get(values.len() * 49 / 50) else { return 0.0 };

@@ -9,7 +9,7 @@ const MANY_COUNTS: f64 = 100.0;
 
 /// The rows and the bins of `[view, row, bin]` that the detector covers. Lines at a frame's edge that
 /// are empty in every view, beside lines with many counts, only pad it.
-pub fn active_area(counts: &Array3<f64>) -> [Range<usize>; 2] {
+pub(crate) fn active_area(counts: &Array3<f64>) -> [Range<usize>; 2] {
     let frame = counts.sum_axis(Axis(0));
     [1, 0].map(|summed| {
         let totals = frame.sum_axis(Axis(summed)).to_vec();

@@ -1,6 +1,7 @@
 //! An image, with its projection and E-step computed when they are first needed.
 //!
-//! An algorithm and its observers ask for the same things, so observing adds no projection.
+//! An algorithm and its observers ask for the same things, so without subsets observing adds no
+//! projection.
 
 use super::kernels::{Misfit, Ratio, Sum};
 use super::model::Model;

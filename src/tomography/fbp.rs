@@ -65,6 +65,7 @@ pub fn filtered_back_projection<B: Backend>(
     scan: Measurement,
     filter: Filter,
 ) -> Result<Array3<f64>> {
+    scan.validate(projector.data_shape())?;
     let nearer = f64::min(beam.centre_bin + 0.5, beam.bins as f64 - 0.5 - beam.centre_bin);
     ensure!(
         beam.reach_bins() <= 1.1 * nearer + 1.0,

@@ -13,7 +13,7 @@ mod prior;
 mod reconstruction;
 mod smooth;
 
-pub use detector::active_area;
+pub(crate) use detector::active_area;
 pub use estimate::Fit;
 pub(crate) use estimate::PenaltyTerms;
 pub use fbp::{Filter, filtered_back_projection};

@@ -35,7 +35,7 @@ impl<'a> Measurement<'a> {
         self.background.as_ref().map_or(0.0, |background| background[bin])
     }
 
-    fn validate(&self, shape: [usize; 3]) -> Result<()> {
+    pub(super) fn validate(&self, shape: [usize; 3]) -> Result<()> {
         for (name, array, lowest) in [
             ("counts", Some(self.counts), f64::MIN),
             ("factors", self.factors, 0.0),

@@ -42,7 +42,7 @@ impl<'a, B: Backend> Reconstruction<'a, B> {
     }
 
     /// Queues no steps, so that a run can stop after any one.
-    pub fn settle_every_step(&mut self) {
+    pub(crate) fn settle_every_step(&mut self) {
         self.largest_batch = 1;
     }
 

@@ -95,3 +95,45 @@ fn options_that_do_not_go_together_are_named() {
     folder.refuses("y.npy --arc 180 --backend gpu --precision f64", 2, &["--backend gpu", "f64"]);
     folder.refuses("y.npy --arc 180 --centre 9", 2, &["--centre", "off the detector"]);
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_limit_on_address_space_is_respected() {
+    let folder = Folder::new();
+    folder.save("wide.npy", &Array2::ones((1, 12_000)));
+    let script = "ulimit -v 3000000 && exec \"$0\" wide.npy --arc 180 --threads 2";
+    let output = std::process::Command::new("sh")
+        .args(["-c", script, env!("CARGO_BIN_EXE_recon")])
+        .current_dir(folder.path(""))
+        .output()
+        .unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("of memory"));
+}
+
+#[test]
+fn interfile_data_are_neither_guessed_nor_overwritten() {
+    let folder = Folder::new();
+    folder.write("rods_sinogram.s", "precious");
+    let saved = folder.run("simulate --phantom rods.png --size 16 --radius 99 --pixel-size 4");
+    assert_eq!(saved["outputs"][1], "rods_sinogram-2.hs");
+    assert_eq!(folder.text("rods_sinogram.s"), "precious");
+
+    folder
+        .write("bare.hs", folder.text("rods_sinogram-2.hs").replace("!number format := float", ""));
+    folder.refuses("bare.hs", 1, &["number format"]);
+}
+
+#[test]
+fn a_slip_of_the_hand_gets_a_hint() {
+    let folder = Folder::new();
+    folder.refuses("verfy", 1, &["verfy", "--help"]);
+    folder.refuses("--phantom shepp", 1, &["shepp.png"]);
+    folder.refuses(
+        "simulate --phantom rods.png -o scan.hs",
+        2,
+        &["--radius", "--template ecat953.hs"],
+    );
+    let pet = folder.run("simulate --phantom rods.png --template ecat953.hs --size 9 -o scan.hs");
+    assert_eq!(numbers(&pet["shape"]), [192.0, 256.0, 160.0]);
+}

@@ -6,6 +6,7 @@ mod bad_input;
 mod command;
 mod consistency;
 mod formats;
+mod fuzz;
 mod ml_em;
 mod monitor;
 mod parallel_beam;

@@ -342,6 +342,17 @@ fn windows_scatter_and_calibration() {
     let activity =
         folder.image(&format!("{DICOM} --calibration 50 --iterations 2")).sum() * 0.64f64.powi(3);
     assert_near!(activity / (1e6 * 9_001_833.0 / (60.0 * 20.0 * 50.0)), 1.0, 0.01);
+
+    // δ is in the image's unit, so its default gives the same image when it is typed in.
+    let huber = format!("{DICOM} --prior huber --beta 5 --iterations 3");
+    let plain = folder.run(&format!("{huber} -o plain.npy"));
+    let scale = 1e6 / (20.0 * 50.0 * 0.64f64.powi(3));
+    let delta = scale * number(&plain["delta"]);
+    assert_close!(
+        &folder.image(&format!("{huber} --calibration 50 --delta {delta}")),
+        &(folder.load("plain.npy") * scale),
+        1e-5
+    );
 }
 
 #[test]
@@ -429,6 +440,20 @@ fn a_ct_is_converted_placed_and_checked() {
     }
     folder.run("scan.dcm --energy 140.5 --ct other --trust-mu");
     folder.refuses("scan.dcm --ct ct", 2, &["--energy"]);
+    let slice = dicom_object::open_file(
+        folder.path("ct").read_dir().unwrap().next().unwrap().unwrap().path(),
+    )
+    .unwrap();
+    std::fs::create_dir(folder.path("one")).unwrap();
+    for slope in ["0", "1e5"] {
+        save(&folder, "one/a.dcm", slice.clone(), [text(tags::RESCALE_SLOPE, slope)]);
+        folder.refuses("scan.dcm --energy 140.5 --ct one", 1, &["Hounsfield", "--trust-mu"]);
+    }
+    let mut cut = slice;
+    cut.remove_element(tags::PIXEL_DATA);
+    cut.update_meta(|meta| meta.media_storage_sop_class_uid = uids::CT_IMAGE_STORAGE.into());
+    save(&folder, "ct/zz.dcm", cut, []);
+    folder.refuses("scan.dcm --energy 140.5 --ct ct", 1, &["file 17 of 17", "cut off"]);
     folder.refuses(&format!("{DICOM} --mu mu.npy"), 1, &["mu.npy", "no coordinates"]);
 }
 

@@ -5,9 +5,9 @@ use std::ops::Range;
 use super::multiply::{Lanes, TEAM};
 use super::recorder::{Dispatch, WORK_PER_SUBMISSION};
 use super::shards::ENTRIES_PER_THREAD;
-use super::{GRID, Gpu, GpuArray};
-use crate::Result;
+use super::{FULL_CARD, GRID, Gpu, GpuArray};
 use crate::backend::{Direction, Fan, Shadows, Table};
+use crate::error::{Result, ensure};
 use crate::geometry::{Footprint, Trapezoid};
 
 const SHADOW: &str = include_str!("../../../shaders/shared/shadow.wgsl");
@@ -23,6 +23,8 @@ pub(super) struct Cast {
     footprint: Footprint,
     /// About how many there are in each row.
     entries: f64,
+    /// At least the turns of the loops over any one row.
+    turns: f64,
     fans: GpuArray,
     /// The `atlas` of `cast.wgsl`, or the `quads` of `collect.wgsl`.
     pixels: GpuArray,
@@ -43,6 +45,10 @@ impl Cast {
             shape,
             footprint: view.footprint,
             entries: pixel_views * (1.0 + 1.5 * view.shape.long) / shape[0] as f64,
+            turns: match direction {
+                Direction::Forward => farthest * (5.0 + 1.5 / view.shape.long),
+                Direction::Back => fans.len() as f64 * (3.0 + 2.0 * view.shape.long),
+            },
             fans: gpu.store(&fans)?,
             pixels: match direction {
                 Direction::Forward => gpu.store(&atlas(&shadows.quads, low, high))?,
@@ -64,9 +70,21 @@ impl Cast {
             Direction::Forward => ("cast", CAST),
             Direction::Back => ("collect", COLLECT),
         };
-        let sharers = (2.0 * self.entries / ENTRIES_PER_THREAD as f64) as usize + 1;
-        let team =
-            (sharers.next_power_of_two() * lanes.vectors()).clamp(options.team, options.workgroup);
+        let least = ((self.turns / (3 * ENTRIES_PER_THREAD) as f64) as usize + 1)
+            .next_power_of_two()
+            * lanes.vectors();
+        ensure!(
+            least <= options.workgroup,
+            Device,
+            "the matrix's rows are too long for a GPU: use --backend cpu"
+        );
+        // Neighbouring pixels read neighbouring bins, so each has one thread if they fill the card.
+        let is_full = rows * lanes.vectors() * groups.len() >= FULL_CARD;
+        let team = if is_full && self.direction == Direction::Back {
+            least
+        } else {
+            least.max(options.team)
+        };
         let overrides = [
             ("VECTORS", lanes.vectors()),
             ("TEAM", team),

@@ -7,11 +7,11 @@ mod multiply;
 mod recorder;
 mod shards;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 pub use adapter::{Adapter, AdapterKind};
 
-use super::{Backend, Direction, Folding, Kernel, RowBlocks, Shadows, Word};
+use super::{Backend, Direction, Folding, Kernel, RowBlocks, Shadows, Word, lock};
 use crate::error::{Result, ensure};
 use device::Device;
 use multiply::GpuSparse;
@@ -23,8 +23,8 @@ const EACH: &str = include_str!("../../../shaders/shared/each.wgsl");
 const TOTALS: &str = include_str!("../../../shaders/shared/totals.wgsl");
 const FINISH: &str = include_str!("../../../shaders/shared/finish.wgsl");
 
-/// Threads that a reduction is spread over, at most: enough to fill a large card.
-const REDUCING_THREADS: usize = 1 << 18;
+/// Threads that keep a large card busy.
+const FULL_CARD: usize = 1 << 18;
 
 /// How a [`Gpu`] uses its adapter.
 #[derive(Clone, Debug)]
@@ -70,11 +70,6 @@ impl Drop for GpuArray {
     fn drop(&mut self) {
         self.gpu.release(&self.buffer);
     }
-}
-
-/// Nothing that is kept behind a lock here can be left half-changed by a panic.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Gpu {
@@ -163,6 +158,7 @@ impl Gpu {
         outputs: [&mut GpuArray; OUT],
         partials: Option<(&wgpu::Buffer, usize)>,
     ) -> Result<()> {
+        let items = kernel.threads(items);
         let (entry_point, definitions, workgroups) = match partials {
             Some((_, workgroups)) => (TOTALS, totals_definitions(kernel), workgroups),
             None => (EACH, String::new(), items.div_ceil(self.0.options.workgroup)),
@@ -252,7 +248,7 @@ impl Backend for Gpu {
         outputs: [&mut GpuArray; OUT],
         (into, first): (&mut GpuArray, usize),
     ) -> Result<()> {
-        let workgroups = items.clamp(1, REDUCING_THREADS).div_ceil(self.0.options.workgroup);
+        let workgroups = items.clamp(1, FULL_CARD).div_ceil(self.0.options.workgroup);
         let parts = workgroups * kernel.totals().count();
         self.with_scratch([parts, 0], |[partials, _]| {
             self.record_kernel(kernel, items, inputs, outputs, Some((partials, workgroups)))?;

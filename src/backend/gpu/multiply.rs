@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::cast::Cast;
-use super::recorder::{Dispatch, MAX_WORKGROUPS};
+use super::recorder::{Dispatch, MAX_WORKGROUPS, WORK_PER_SUBMISSION};
 use super::shards::{self, Shard};
 use super::{GRID, Gpu, GpuArray};
 use crate::Result;
@@ -93,7 +93,7 @@ impl GpuSparse {
     pub(super) fn multiply(&self, gpu: &Gpu, input: &GpuArray, output: &GpuArray) -> Result<()> {
         let Some([before, after]) = &self.folding else {
             let groups = input.len / (self.columns * self.lanes.0);
-            return batches(groups, MAX_WORKGROUPS).try_for_each(|batch| {
+            return batches(0..groups, MAX_WORKGROUPS).try_for_each(|batch| {
                 self.record_product(gpu, &input.buffer, &output.buffer, batch)
             });
         };
@@ -102,7 +102,7 @@ impl GpuSparse {
         let room = SCRATCH_LEN.min(gpu.0.device.binding_bytes as usize / size_of::<f32>());
         let at_once = (room / lens[0].max(lens[1]).max(1)).clamp(1, groups.min(MAX_WORKGROUPS));
         gpu.with_scratch(lens.map(|len| len * at_once), |[folded, product]| {
-            batches(groups, at_once).try_for_each(|batch| {
+            batches(0..groups, at_once).try_for_each(|batch| {
                 before.record(gpu, (&input.buffer, batch.start), (folded, 0), batch.len())?;
                 self.record_product(gpu, folded, product, 0..batch.len())?;
                 after.record(gpu, (product, 0), (&output.buffer, batch.start), batch.len())
@@ -123,7 +123,13 @@ impl GpuSparse {
                 return cast.record(gpu, self.lanes, [input, output], groups);
             }
         };
-        shards.iter().try_for_each(|shard| {
+        // Each dispatch must be short enough for a desktop's watchdog.
+        let work = |shard: &Shard| (shard.entries.len / 2 * self.lanes.0) as f64;
+        let mut dispatches = shards.iter().flat_map(|shard| {
+            let size = (WORK_PER_SUBMISSION / work(shard)).clamp(1.0, MAX_WORKGROUPS as f64);
+            batches(groups.clone(), size as usize).map(move |groups| (shard, groups))
+        });
+        dispatches.try_for_each(|(shard, groups)| {
             let overrides = [("VECTORS", self.lanes.vectors()), ("TEAM", shard.team)];
             let uniforms = [
                 shard.rows.len(),
@@ -142,14 +148,14 @@ impl GpuSparse {
                 partials: None,
                 workgroups: (shard.rows.len() * shard.team).div_ceil(gpu.0.options.workgroup),
                 slice_groups: groups.len(),
-                work: (shard.entries.len / 2 * self.lanes.0 * groups.len()) as f64,
+                work: work(shard) * groups.len() as f64,
             })
         })
     }
 }
 
-fn batches(groups: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
-    (0..groups).step_by(size).map(move |first| first..groups.min(first + size))
+fn batches(groups: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
+    groups.clone().step_by(size).map(move |first| first..groups.end.min(first + size))
 }
 
 /// A [`Gather`] on the device.

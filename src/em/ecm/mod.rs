@@ -10,7 +10,8 @@ mod run;
 use std::ops::Range;
 
 pub use cycle::{Cycle, maximise_along};
-pub use rates::{Rates, difference_steps};
+pub use rates::Rates;
+pub(crate) use rates::difference_steps;
 pub use run::{Ecm, Fit, Trace, Visit, fit};
 
 use super::dense::{Matrix, Vector};

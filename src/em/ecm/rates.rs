@@ -30,7 +30,7 @@ fn no_maximum() -> Error {
 
 /// A step along each axis of `size` times one observation's standard error, or less if that would
 /// come near the edge of the valid parameters.
-pub fn difference_steps<M: Model + ?Sized>(
+pub(crate) fn difference_steps<M: Model + ?Sized>(
     model: &M,
     statistics: &M::Statistics,
     point: &Vector,

@@ -40,7 +40,11 @@ pub(in crate::io) fn read_acquisition(path: &Path, stated: &Stated) -> Result<Ac
     let order = Order::new(file, frames, [windows.len(), heads.len(), rotations.len()])?;
     SpectCamera::check_size(order.views.len(), rows, bins)?;
     let [row_mm, bin_mm] = file.required(tags::PIXEL_SPACING)?;
+    let radii = |items: &[Item]| {
+        items.iter().map(|item| item.numbers(tags::RADIAL_POSITION)).collect::<Result<_>>()
+    };
     let orbit = Orbit {
+        radii: [radii(&heads)?, radii(&rotations)?],
         lengths: order.lengths(&rotations)?,
         heads,
         rotations,
@@ -222,6 +226,8 @@ struct Orbit<'a> {
     heads: Vec<Item<'a>>,
     rotations: Vec<Item<'a>>,
     lengths: Vec<usize>,
+    /// The RadialPositions of each head, and of each rotation.
+    radii: [Vec<Vec<f64>>; 2],
     stated: Stated,
     /// Whether the frames have been corrected for the centre of rotation.
     is_centred: bool,
@@ -332,10 +338,9 @@ impl Orbit<'_> {
             fail!(Input, "it has no positive AngularStep: add --arc DEG")
         };
 
-        let mut radii = self.heads[head].numbers(tags::RADIAL_POSITION)?;
-        if radii.is_empty() {
-            radii = sweep.numbers(tags::RADIAL_POSITION)?;
-        }
+        let [of_heads, of_rotations] = &self.radii;
+        let radii =
+            if of_heads[head].is_empty() { &of_rotations[rotation] } else { &of_heads[head] };
         let radius_mm = match (self.stated.radius_mm, radii.len()) {
             (Some(radius), _) => radius,
             (None, 0) => fail!(Input, "it gives no orbit radius: add --radius MM"),

@@ -1,8 +1,8 @@
 //! A volume, from a folder of slices or from one reconstructed NM file.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use dicom_dictionary_std::tags;
+use dicom_dictionary_std::{tags, uids};
 use nalgebra::{Matrix3, Vector3};
 use ndarray::{Array3, Axis};
 
@@ -20,7 +20,14 @@ struct Part {
 }
 
 fn read_part(path: &Path) -> Result<Option<Part>> {
-    let object = open(path)?.into_inner();
+    let object = open(path)?;
+    let is_slice = object.meta().media_storage_sop_class_uid() == uids::CT_IMAGE_STORAGE;
+    let object = object.into_inner();
+    ensure!(
+        !is_slice || object.get(tags::PIXEL_DATA).is_some(),
+        Input,
+        "it is cut off before its pixels"
+    );
     let (file, kinds) = (Item(&object), Item(&object).words(tags::IMAGE_TYPE));
     if object.get(tags::PIXEL_DATA).is_none() || kinds.iter().any(|kind| kind == "LOCALIZER") {
         return Ok(None);
@@ -73,8 +80,14 @@ pub(in crate::io) fn read_volume(path: &Path) -> Result<Volume> {
             .sum::<f64>(),
         "the series",
     )?;
+    // By its place, because a slice's name may hold the patient's.
+    let read = |(number, slice): (usize, &PathBuf)| {
+        let place = format!("DICOM file {number} of {}, in the order of their names", paths.len());
+        read_part(slice)
+            .map_err(|error| if slice == path { error } else { error.in_file(place.as_ref()) })
+    };
     let mut parts: Vec<Part> =
-        paths.iter().filter_map(|path| read_part(path).transpose()).collect::<Result<_>>()?;
+        (1..).zip(&paths).filter_map(|slice| read(slice).transpose()).collect::<Result<_>>()?;
     let Some(first) = parts.first() else { fail!(Input, "it holds no DICOM image") };
     let (mut placement, shape, series) =
         (first.placement, first.volume.values.dim(), first.series.clone());

@@ -192,7 +192,7 @@ pub(in crate::io) fn write(
 
 impl super::Source {
     /// Forgets every energy window but the one that is reconstructed, counting from 0.
-    pub fn keep_window(&mut self, window: usize) {
+    pub(crate) fn keep_window(&mut self, window: usize) {
         let kept = Item(&self.0)
             .items(tags::ENERGY_WINDOW_INFORMATION_SEQUENCE)
             .get(window)

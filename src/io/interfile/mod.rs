@@ -52,7 +52,11 @@ fn whole_number(key: &str, value: f64) -> Result<usize> {
 impl Header {
     pub fn read(path: &Path) -> Result<Self> {
         ensure!(std::fs::metadata(path)?.is_file(), Input, "it is not a regular file");
-        let text = read_text(File::open(path)?.take(MAX_HEADER), 0)?.replace("\\\n", "");
+        Self::parse(&read_text(File::open(path)?.take(MAX_HEADER), 0)?, path)
+    }
+
+    pub fn parse(text: &str, path: &Path) -> Result<Self> {
+        let text = text.replace("\\\n", "");
         let (mut entries, mut is_in_list) = (Vec::<(String, String)>::new(), false);
         for line in text.lines().map(|line| line.split(';').next().unwrap_or_default()) {
             match (line.split_once(":="), entries.last_mut()) {
@@ -146,6 +150,12 @@ impl Header {
             || self.count("number of bytes per pixel"),
             |usual| self.count_or("number of bytes per pixel", usual),
         )?;
+        // The standard's default is unsigned, but wide numbers with no format are as often floats.
+        ensure!(
+            bytes < 4 || !self.word("number format").is_empty(),
+            Input,
+            "it has no `number format`, to say whether its data are integers or floats"
+        );
         // The standard's default is big-endian.
         let order = self.word("imagedata byte order");
         ensure!(

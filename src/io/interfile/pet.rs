@@ -121,7 +121,7 @@ impl Header {
             Some(value) => Ok(value),
             None => fail!(
                 Input,
-                "it has no `{}`, and names no scanner whose dimensions are known",
+                "it has no positive `{}`, and names no scanner whose dimensions are known",
                 SCANNER_KEYS[index]
             ),
         };

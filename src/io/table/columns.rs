@@ -86,7 +86,7 @@ impl Columns {
             }
             (_, []) => fail!(
                 Input,
-                "it has no column {name:?}, only {:?}",
+                "it has no column {name:?}, only {:?}: --response, --censored, --event and --covariates name other columns",
                 Vec::from_iter(self.names().take(30))
             ),
             _ => fail!(Input, "it has more than one column {name:?}"),

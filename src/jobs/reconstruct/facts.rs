@@ -43,7 +43,7 @@ pub struct Facts {
     pub shifts: Vec<f64>,
     /// The bin of the axis of rotation, for a parallel beam.
     pub centre: Option<f64>,
-    /// How many symmetries share each stored weight.
+    /// How many symmetries share each weight.
     pub symmetries: usize,
     /// For a phantom, `‖image − truth‖ / ‖truth‖`.
     pub error: Option<f64>,
@@ -75,7 +75,10 @@ impl Facts {
                 "the data go below zero, so counts and background were both shifted by {amount}"
             ));
         }
-        if self.left_out_share > 0.0 {
+        if self.counts == 0.0 {
+            feedback.remark("the scan has no counts");
+        }
+        if self.left_out_share > 1e-5 {
             feedback.remark(&format!(
                 "{} of the counts are on rays that meet no active pixel, and were left out",
                 report::percent(self.left_out_share)

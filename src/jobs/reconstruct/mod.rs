@@ -12,8 +12,8 @@ use ndarray::{Array3, Axis};
 pub use facts::Facts;
 pub use writer::Reconstructed;
 
+use super::phantom::{PhantomOptions, Truth};
 use super::scan::Scan;
-use super::simulate::{PhantomOptions, Truth};
 use super::solve::{Fbp, Problem, Solution};
 use super::study::Loader;
 use super::{
@@ -170,6 +170,15 @@ impl Options {
     /// The scan or the phantom, whichever was given.
     fn source(&self) -> Result<&Input> {
         match (&self.scan, &self.simulation.phantom) {
+            (Some(word), None)
+                if word.extension().is_none() && !word.is_in_memory() && !word.exists() =>
+            {
+                fail!(
+                    File,
+                    "{}: there is no such file, and `recon --help` lists the commands",
+                    word.display()
+                )
+            }
             (Some(scan), None) => {
                 refuse(&self.simulation.given(), "a measured scan: it belongs to --phantom")
                     .map(|()| scan)
@@ -311,7 +320,11 @@ impl Job<'_> {
             deviance: fit.map(|fit| fit.deviance),
             objective: fit.map(|fit| fit.objective()),
             delta: model.prior.and_then(|prior| {
-                if let Potential::Huber { delta } = prior.potential { Some(delta) } else { None }
+                if let Potential::Huber { delta } = prior.potential {
+                    Some(delta * scan.image_scale())
+                } else {
+                    None
+                }
             }),
             counts: model.counts,
             left_out_share: if left_out > 0.0 {

@@ -67,6 +67,14 @@ impl Loader<'_> {
                 Input,
                 "it has no air near −1000, so it does not look like Hounsfield units {OVERRULE}"
             );
+            let highest = volume.values.fold(f64::MIN, |highest, &value| highest.max(value));
+            // Metal reaches about 65,000 on a scanner's extended scale.
+            ensure!(
+                is_trusted || (-300.0..1e5).contains(&highest),
+                Input,
+                "its highest value is {}, so it does not look like a body in Hounsfield units {OVERRULE}",
+                three_digits(highest)
+            );
             let kilovolts = volume.ct_kilovolts.unwrap_or(120.0);
             volume.values.mapv_inplace(from_hounsfield(energy_kev, kilovolts));
             self.feedback.remark(&format!(
@@ -107,19 +115,6 @@ impl Loader<'_> {
             three_digits(tissue)
         );
         Ok(map)
-    }
-}
-
-/// For an even size STIR writes a first offset of −N·Δ/2, although its SPECT projector centres the grid.
-pub(super) fn centre_as_stir_means(volume: &mut Volume) {
-    let Some(placement) = &mut volume.placement else { return };
-    for axis in 0..2 {
-        let (side, step) = (volume.values.shape()[2 - axis], placement.steps_mm[(axis, axis)]);
-        if side.is_multiple_of(2)
-            && (placement.origin_mm[axis] / step + 0.5 * side as f64).abs() < 0.01
-        {
-            placement.origin_mm[axis] += 0.5 * step;
-        }
     }
 }
 

@@ -5,9 +5,9 @@ use ndarray::{Array3, Axis};
 use super::Loader;
 use crate::error::{Error, Result, ensure, fail};
 use crate::geometry::{SpectCamera, SpectView, even_angles_deg};
-use crate::io::{Acquisition, Direction, Input, Scanner, Volume, Window};
-use crate::jobs::scan::Scan;
-use crate::jobs::simulate::{PhantomOptions, load_phantom};
+use crate::io::{self, Acquisition, Direction, Input, Scanner, Volume, Window};
+use crate::jobs::phantom::{PhantomOptions, load_phantom};
+use crate::jobs::scan::{Scan, require_not_negative};
 use crate::jobs::{Size, refuse};
 use crate::{memory, phantom};
 
@@ -30,7 +30,13 @@ impl Loader<'_> {
             Some(template) => {
                 refuse(&[("--views", simulation.views.is_some())], "--template")?;
                 // The phantom's image must not pass for one of the template's patient.
-                let acquisition = Acquisition { source: None, ..self.read(template, false)? };
+                let header = match phantom::built_in(template, &phantom::TEMPLATES) {
+                    Some(header) => {
+                        io::parse_template(header, &self.options.stated(self.geometry)?)
+                    }
+                    None => self.read(template, false),
+                };
+                let acquisition = Acquisition { source: None, ..header? };
                 let regrids = self.geometry.size.is_some() || self.geometry.pixel_size.is_some();
                 refuse(
                     &[(
@@ -79,12 +85,7 @@ impl Loader<'_> {
                 phantom::resample(volume.values.view(), [rows, columns]).remove_axis(Axis(0));
             volume.values = picture.broadcast(study.grid.shape).expect("one slice").to_owned();
         }
-        ensure!(
-            volume.values.iter().all(|&value| value >= 0.0),
-            Input,
-            "{}: it holds negative values",
-            path.display()
-        );
+        require_not_negative(&volume.values).map_err(|error| error.in_file(path))?;
         let mut truth = study.place(volume, path).map_err(|error: Error| error.in_file(path))?;
         for ((_, row, column), value) in truth.indexed_iter_mut() {
             *value =

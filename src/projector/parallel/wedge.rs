@@ -23,9 +23,12 @@ pub(super) struct Wedge {
 }
 
 /// The image's pixels that lie within the detector's reach.
-pub(super) fn covered_pixels(beam: &ParallelBeam) -> impl Iterator<Item = usize> {
+pub(super) fn covered_pixels(beam: &ParallelBeam) -> impl ParallelIterator<Item = usize> {
     let (grid, reach) = (beam.grid, beam.reach_bins());
-    (0..grid.rows * grid.columns).filter(move |&pixel| grid.radius_bins(pixel) <= reach)
+    (0..grid.rows * grid.columns)
+        .into_par_iter()
+        .with_min_len(4096)
+        .filter(move |&pixel| grid.radius_bins(pixel) <= reach)
 }
 
 /// The member of a point's orbit that is stored. Taking the highest makes a compact wedge.

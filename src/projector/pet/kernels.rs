@@ -103,6 +103,10 @@ impl Kernel<2, 1> for Slant {
         self.0.uniforms()
     }
 
+    fn threads(&self, _: usize) -> usize {
+        self.0.views * self.0.bins * self.0.sinograms
+    }
+
     fn grain(&self) -> usize {
         32 * self.0.sinograms
     }

@@ -4,12 +4,13 @@
 mod kernels;
 mod matrix;
 
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 
 use super::lanes::CHUNK;
 use super::packed::{packed_once, stored_bytes};
+use super::subsets::batch_views;
 use super::{Layout, Projector};
-use crate::backend::{Backend, Combine, Real};
+use crate::backend::{Backend, Combine, Real, lock};
 use crate::error::{Result, ensure};
 use crate::geometry::{FWHM_PER_SIGMA, PetScanner, VoxelGrid, gaussian_taps};
 use crate::memory;
@@ -70,8 +71,8 @@ impl<B: Backend> PetProjector<B> {
         // Each batch reads or writes the whole image, so a large image wants large batches.
         let room = if B::QUEUES { 24 << 20 } else { (4 * image.values()).clamp(2 << 20, 24 << 20) }
             / view_cells;
-        let largest = subsets.iter().map(Vec::len).max().unwrap_or(1);
-        let room = largest.div_ceil(largest.div_ceil(room.max(1)));
+
+        let room = batch_views(&subsets, room);
         let workspace = (room * view_cells + 2 * image.values()) * size_of::<B::Real>();
         memory::require(stored_bytes::<B>(pet.entries()) + workspace as f64, "the system matrix")?;
 
@@ -175,8 +176,7 @@ impl<B: Backend> Projector<B> for PetProjector<B> {
     }
 
     fn forward(&self, subset: usize, image: &B::Array, data: &mut B::Array) -> Result<()> {
-        let [cells, blurred, between] =
-            &mut *self.workspace.lock().unwrap_or_else(PoisonError::into_inner);
+        let [cells, blurred, between] = &mut *lock(&self.workspace);
         let mut image = image;
         if !self.resolution.is_empty() {
             self.blur(0, image, blurred)?;
@@ -200,8 +200,7 @@ impl<B: Backend> Projector<B> for PetProjector<B> {
     }
 
     fn back(&self, subset: usize, data: &B::Array, image: &mut B::Array) -> Result<()> {
-        let [cells, part, between] =
-            &mut *self.workspace.lock().unwrap_or_else(PoisonError::into_inner);
+        let [cells, part, between] = &mut *lock(&self.workspace);
         for batch in &self.batches[subset] {
             let Tubes { first_view, room, bins, slabs, planes, .. } = batch.tubes;
             self.backend.launch(

@@ -367,6 +367,10 @@ impl Kernel<1, 1> for Reframe {
         self.size.iter().chain(frames.as_flattened()).map(|&size| size.into()).collect()
     }
 
+    fn threads(&self, _: usize) -> usize {
+        self.size[0] * self.to.lines * self.to.lanes
+    }
+
     fn grain(&self) -> usize {
         self.to.lines * self.to.lanes
     }

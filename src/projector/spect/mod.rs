@@ -3,14 +3,15 @@
 mod kernels;
 mod tables;
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use ndarray::Array3;
 use rayon::prelude::*;
 
 use super::lanes::CHUNK;
+use super::subsets::batch_views;
 use super::{Layout, Projector};
-use crate::backend::{Backend, Combine};
+use crate::backend::{Backend, Combine, lock};
 use crate::error::{Result, ensure};
 use crate::geometry::{Blur, SpectCamera};
 use crate::memory;
@@ -96,8 +97,8 @@ impl<B: Backend> SpectProjector<B> {
         // On a CPU, a batch's cells should stay in the cache. Their indices must be exact in f32.
         let room =
             (if B::QUEUES { 1 << 24 } else { 1 << 22 } / lanes).min(1 << 20) / (lines * planes);
-        let largest = subsets.iter().map(Vec::len).max().unwrap_or(1);
-        let views = largest.div_ceil(largest.div_ceil(room.max(1)));
+
+        let views = batch_views(&subsets, room);
         let shape = Shape {
             views,
             lines,
@@ -162,7 +163,7 @@ impl<B: Backend> SpectProjector<B> {
 
     /// Marching toward the detector needs each ray's whole attenuation first. Marching away finds it.
     fn with_paths(&self, mut batches: Vec<Vec<Batch<B>>>) -> Result<Vec<Vec<Batch<B>>>> {
-        let work = &mut *self.workspace.lock().unwrap_or_else(PoisonError::into_inner);
+        let work = &mut *lock(&self.workspace);
         for batch in batches.iter_mut().flatten().filter(|_| self.attenuation.is_some()) {
             self.recede(batch, work)?;
             self.backend.launch(
@@ -237,8 +238,7 @@ impl<B: Backend> Projector<B> for SpectProjector<B> {
     }
 
     fn forward(&self, subset: usize, image: &B::Array, data: &mut B::Array) -> Result<()> {
-        let Workspace { sheets: [before, sheet], path, .. } =
-            &mut *self.workspace.lock().unwrap_or_else(PoisonError::into_inner);
+        let Workspace { sheets: [before, sheet], path, .. } = &mut *lock(&self.workspace);
         for batch in &self.batches[subset] {
             self.backend.launch(&Combine::COPY, self.shape.sheet(), [&batch.paths], [path])?;
             for level in (0..self.shape.levels).rev() {
@@ -270,7 +270,7 @@ impl<B: Backend> Projector<B> for SpectProjector<B> {
     }
 
     fn back(&self, subset: usize, data: &B::Array, image: &mut B::Array) -> Result<()> {
-        let work = &mut *self.workspace.lock().unwrap_or_else(PoisonError::into_inner);
+        let work = &mut *lock(&self.workspace);
         for batch in &self.batches[subset] {
             self.backend.launch(
                 &self.reframe(batch),

@@ -35,7 +35,7 @@ impl Design {
     }
 
     /// Fails if a model of this size is past the limit.
-    pub fn check_size(components: usize, coefficients: usize) -> Result<()> {
+    pub(crate) fn check_size(components: usize, coefficients: usize) -> Result<()> {
         let parameters = coefficients + components * (components + 1) / 2;
         ensure!(
             parameters <= MAX_PARAMETERS,
@@ -55,6 +55,11 @@ impl Design {
             components > 0 && rows * self.sets() == units * components,
             Input,
             "the responses and covariates differ in their rows"
+        );
+        ensure!(
+            (self.response_names.len(), self.covariate_names.len()) == (components, count),
+            Input,
+            "each component and each covariate needs a name"
         );
         self.check_pairs()?;
 

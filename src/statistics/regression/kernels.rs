@@ -121,7 +121,7 @@ impl Kernel<2, 1> for Products {
     const WGSL: &'static str = include_str!("../../../shaders/products.wgsl");
 
     fn uniforms(&self) -> Vec<Word> {
-        [self.units, self.columns[0], self.columns[1], self.part].map(Word::from).to_vec()
+        [self.units, self.columns[0], self.columns[1]].map(Word::from).to_vec()
     }
 
     fn grain(&self) -> usize {
