@@ -3,6 +3,8 @@
 import json
 import os
 import subprocess
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
+Product = Callable[[Floats], Floats]
 
 RELEASE_BINARY = Path(__file__).resolve().parents[1] / "target" / "release" / "recon"
 GOLDEN_ANGLE_DEG = 180 * (5**0.5 - 1) / 2
@@ -89,12 +92,34 @@ def difference(ours: Floats, theirs: Floats) -> float:
     return float(np.linalg.norm(columns - theirs) / np.linalg.norm(theirs.astype(np.float64)))
 
 
+def ml_em(
+    forward: Product, back: Product, counts: Floats, iterations: int, seen: Any = True
+) -> tuple[Floats, float]:
+    """A peer's image of the pixels that are `seen`, and its seconds for each iteration."""
+    sensitivity = back(np.ones_like(counts)).copy()
+    sensitivity[np.logical_not(seen)] = 0
+    scale = np.divide(1, sensitivity, out=np.zeros_like(sensitivity), where=sensitivity > 0)
+    image = (sensitivity > 0) * counts.sum(axis=0) / sensitivity.sum(axis=0)
+    smallest = np.finfo(np.float32).tiny ** 0.5
+    started = time.perf_counter()
+    for _ in range(iterations):
+        mean = forward(image)
+        np.divide(counts, np.maximum(mean, smallest, out=mean), out=mean)
+        image *= back(mean)
+        image *= scale
+        # Subnormal numbers would slow the peer unfairly.
+        image *= image > smallest
+    return image, (time.perf_counter() - started) / iterations
+
+
 def measure(command: list[str], folder: Path, threads: int) -> dict[str, float]:
-    """Runs a contender, and adds its peak memory to the figures that it prints."""
+    """Runs a contender, and adds its wall time and peak memory to the figures that it prints."""
     settings = {"OMP_PROC_BIND": "true"} | dict.fromkeys(
-        ("MKL_NUM_THREADS", "OMP_NUM_THREADS"), str(threads)
+        ("MKL_NUM_THREADS", "OMP_NUM_THREADS", "RAYON_NUM_THREADS"), str(threads)
     )
     timed = ["time", "--format=%M", "--output=peak", *command]
+    started = time.perf_counter()
     output = subprocess.check_output(timed, cwd=folder, env=os.environ | settings)
+    wall = time.perf_counter() - started
     megabytes = int((folder / "peak").read_text()) * 1024 / 1e6
-    return {**json.loads(output or "{}"), "megabytes": megabytes}
+    return {**json.loads(output or "{}"), "megabytes": megabytes, "wall": wall}

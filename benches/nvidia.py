@@ -28,6 +28,7 @@ IMAGE_CHECKS = [
     "stack.npy --arc 360 --factors factors.npy --background factors.npy --save-matrix p.npz",
     "stack.npy --arc 360 --centre 20.3",
     "rays.npy --matrix p.npz",
+    "--phantom torso.png --size 300 --gpu-memory 60 --iterations 5",
     "stack.npy --arc 360 --subsets 4 --prior huber --beta 0.5 --slice-spacing 1",
     "stack.npy --arc 360 --algorithm conjugate --prior quadratic --beta 1 --iterations 8",
     "--phantom stack.npy --size 32 --radius 90 --pixel-size 4 --psf-sigma 2,0.03 --mu mu.npy",

@@ -13,16 +13,13 @@ import ctypes
 import json
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import scipy.sparse
-from common import RELEASE_BINARY, WORKLOADS, Floats, Recon, Workload, difference, measure
+from common import RELEASE_BINARY, WORKLOADS, Floats, Product, Recon, difference, measure, ml_em
 
-Product = Callable[[Floats], Floats]
 PEERS = ["mkl", "mkl-optimised", "scipy", "astra"]
 
 
@@ -39,6 +36,9 @@ class MklMatrix:
         self.mkl = ctypes.CDLL(str(next(Path(sys.prefix, "lib").glob("libmkl_rt.so*"))))
         self.matrix, self.slices, self.handle = matrix, slices, ctypes.c_void_p()
         self.output = np.zeros((matrix.shape[0], slices), np.float32).squeeze()
+        matrix.indptr, matrix.indices = (
+            indices.astype(np.int32, copy=False) for indices in (matrix.indptr, matrix.indices)
+        )
         arrays = matrix.indptr, matrix.indptr[1:], matrix.indices, matrix.data
         handle = ctypes.byref(self.handle)
         self.call("s_create_csr", handle, 0, *matrix.shape, *(a.ctypes for a in arrays))
@@ -64,11 +64,12 @@ class MklMatrix:
         return self.output
 
 
-def products(peer: str, workload: Workload) -> tuple[Product, Product]:
+def products(peer: str, workloads: list[str], slices: int) -> tuple[Product, Product]:
     """A peer's forward and back projection: in float32, with a stored transpose."""
     if peer == "astra":
         import astra
 
+        workload = WORKLOADS[workloads[0]]
         angles = np.radians(workload.angles_deg())
         scanner = astra.create_proj_geom("parallel", 1, workload.size, angles)
         grid = astra.create_vol_geom(workload.size)
@@ -82,26 +83,13 @@ def products(peer: str, workload: Workload) -> tuple[Product, Product]:
     if peer == "scipy":
         return forward.dot, back.dot
     optimise = peer == "mkl-optimised"
-    return MklMatrix(forward, workload.slices, optimise), MklMatrix(back, workload.slices, optimise)
+    return MklMatrix(forward, slices, optimise), MklMatrix(back, slices, optimise)
 
 
-def run_peer(peer: str, workload: Workload, iterations: int) -> None:
-    forward, back = products(peer, workload)
+def run_peer(peer: str, workloads: list[str], iterations: int) -> None:
     counts = np.load("counts.npy")
-    sensitivity = back(np.ones_like(counts)).copy()
-    sensitivity[~np.load("seen.npy")] = 0
-    scale = np.divide(1, sensitivity, out=np.zeros_like(sensitivity), where=sensitivity > 0)
-    image = (sensitivity > 0) * counts.sum(axis=0) / sensitivity.sum(axis=0)
-    smallest = np.finfo(np.float32).tiny ** 0.5
-    started = time.perf_counter()
-    for _ in range(iterations):
-        mean = forward(image)
-        np.divide(counts, np.maximum(mean, smallest, out=mean), out=mean)
-        image *= back(mean)
-        image *= scale
-        # Subnormal numbers would slow the peer unfairly.
-        image *= image > smallest
-    seconds = (time.perf_counter() - started) / iterations
+    forward, back = products(peer, workloads, counts[0].size)
+    image, seconds = ml_em(forward, back, counts, iterations, np.load("seen.npy"))
     np.save("peer.npy", image)
     print(json.dumps({"seconds_per_iteration": seconds}))
 
@@ -165,7 +153,7 @@ def main() -> None:
     if options.as_peer == "store":
         store_peer_matrices()
     elif options.as_peer:
-        run_peer(options.as_peer, WORKLOADS[options.workloads[0]], options.iterations)
+        run_peer(options.as_peer, options.workloads, options.iterations)
     else:
         for name in options.workloads or WORKLOADS:
             with tempfile.TemporaryDirectory() as folder:

@@ -11,7 +11,6 @@ import argparse
 import os
 import subprocess
 import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -103,6 +102,7 @@ class Study:
             "INTERFILE": "",
             "type of data": "PET",
             "originating system": name,
+            "number of rings": rings,
             "applied corrections": "{None}",
             **{f"matrix axis label [{axis + 1}]": label for axis, label in enumerate(labels)},
             **{f"matrix size [{axis}]": n for axis, n in ((1, bins), (3, self.views))},
@@ -157,9 +157,7 @@ def compare(name: str, recon: Recon, options: argparse.Namespace) -> None:
     passes = 4 if study.side <= 128 else 1
 
     def run_ours() -> dict[str, float]:
-        started = time.perf_counter()
-        figures = measure(recon.command(*arguments, "--iterations", passes), recon.folder, threads)
-        return {**figures, "whole": time.perf_counter() - started}
+        return measure(recon.command(*arguments, "--iterations", passes), recon.folder, threads)
 
     runs, peer = [run_ours()], None
     if study.peer == "stir" and options.stir:
@@ -171,7 +169,7 @@ def compare(name: str, recon: Recon, options: argparse.Namespace) -> None:
     ours = min(runs, key=lambda run: run["seconds_per_iteration"])
     seconds = ours["seconds_per_iteration"]
     print(f"{name:10} recon {seconds:8.3f} s {ours['megabytes']:6.0f} MB", end="  ")
-    print(f"set-up {ours['setup_seconds']:.2f} s; with {passes} passes {ours['whole']:.2f} s")
+    print(f"set-up {ours['setup_seconds']:.2f} s; with {passes} passes {ours['wall']:.2f} s")
     if peer:
         theirs = peer["seconds_per_iteration"]
         figures = f"{theirs:8.3f} s {peer['megabytes']:6.0f} MB  {theirs / seconds:.1f}x ours"
