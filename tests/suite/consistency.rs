@@ -126,3 +126,13 @@ fn the_command_names_the_option_and_believes_it() {
     folder.refuses("off.npy --arc 180", 1, &["off.npy", "--centre auto"]);
     assert_near!(number(&folder.run("off.npy --arc 180 --centre auto")["centre"]), 36.3, 0.1);
 }
+
+#[test]
+fn noise_on_a_wide_detector_does_not_pass_for_attenuation() {
+    let folder = Folder::new();
+    folder.run(
+        "simulate --phantom torso.png --size 713 --views 397 --counts 1e7 --centre 357.3 -o y.npy",
+    );
+    let found = folder.run("y.npy --arc 180 --centre auto --iterations 0 --size 9");
+    assert_near!(number(&found["centre"]), 357.3, 0.3);
+}

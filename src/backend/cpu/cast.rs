@@ -9,13 +9,13 @@ use fearless_simd::{Level, Simd};
 use rayon::prelude::*;
 
 use super::register::{self, LaneWork, Register};
-use super::scratch;
 use super::weigh::{BLOCK, Positions, Weights, Window, may_touch};
+use super::{planar, scratch};
 use crate::backend::Real;
 use crate::backend::shadows::{Direction, Shadows};
 
 /// Views that are applied to a quad while it is in registers.
-const BATCH: usize = 8;
+pub(super) const BATCH: usize = 8;
 
 /// Enough tasks to keep many cores busy. It is fixed, so sums do not depend on the threads.
 const TASKS: usize = 64;
@@ -139,11 +139,57 @@ struct Task<'a, T, const USUAL: bool> {
     arrays: Arrays<'a, T>,
 }
 
-type Quad<T, const LANES: usize> = [[T; LANES]; 4];
+pub(super) type Quad<T, const LANES: usize> = [[T; LANES]; 4];
 
 impl<T: Real, const USUAL: bool> LaneWork<T> for Task<'_, T, USUAL> {
     #[inline(always)]
-    fn run<S: Simd, R: Register<T, S>, const LANES: usize>(mut self, simd: S) {
+    fn run<S: Simd, R: Register<T, S>, const LANES: usize>(self, simd: S) {
+        if const { LANES <= planar::MOST_LANES } {
+            self.by_blocks::<S, LANES>(simd);
+        } else {
+            self.by_quads::<S, R, LANES>(simd);
+        }
+    }
+}
+
+impl<T: Real, const USUAL: bool> Task<'_, T, USUAL> {
+    #[inline(always)]
+    fn by_blocks<S: Simd, const LANES: usize>(mut self, simd: S) {
+        let mut weights: [Weights<T>; BATCH] = bytemuck::Zeroable::zeroed();
+        let spare = &mut [[[[T::zero(); LANES]; 4]; BLOCK]; BATCH];
+        for sheaf in self.sheaves {
+            for windows in sheaf.windows.chunks(BATCH) {
+                let order = windows[0].corner_order.map(|corner| corner % 4);
+                for (positions, first) in self.blocks.iter().zip((0..).step_by(BLOCK)) {
+                    for (window, weights) in windows.iter().zip(&mut weights) {
+                        window.locate(simd, positions, weights);
+                    }
+                    for (window, weights) in windows.iter().zip(&mut weights) {
+                        window.weigh::<S, USUAL>(simd, weights);
+                    }
+                    let batch = Batch::<T, USUAL> { weights: &weights[..windows.len()], order };
+                    match &mut self.arrays {
+                        Arrays::Forward { pixels, rays } => {
+                            let quads = &pixels.as_chunks().0.as_chunks().0[first..];
+                            batch.spread_block(simd, quads, rays.as_chunks_mut().0, spare);
+                        }
+                        Arrays::Back { rays, pixels } => {
+                            let quads = &mut pixels.as_chunks_mut().0.as_chunks_mut().0[first..];
+                            batch.collect_block(
+                                simd,
+                                &rays.as_chunks().0[sheaf.rays.clone()],
+                                quads,
+                                spare,
+                            );
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn by_quads<S: Simd, R: Register<T, S>, const LANES: usize>(mut self, simd: S) {
         let [mut weights, mut next]: [&mut [Weights<T>; BATCH]; 2] =
             [&mut bytemuck::Zeroable::zeroed(), &mut bytemuck::Zeroable::zeroed()];
         for sheaf in self.sheaves {
@@ -195,9 +241,10 @@ impl<T: Real, const USUAL: bool> LaneWork<T> for Task<'_, T, USUAL> {
 }
 
 /// A block's weights in a few views.
-struct Batch<'a, T, const USUAL: bool> {
-    weights: &'a [Weights<T>],
-    order: [usize; 4],
+pub(super) struct Batch<'a, T, const USUAL: bool> {
+    pub weights: &'a [Weights<T>],
+    /// Which of a quad's pixels casts each shadow.
+    pub order: [usize; 4],
 }
 
 impl<T: Real, const USUAL: bool> Batch<'_, T, USUAL> {

@@ -4,6 +4,7 @@ mod cast;
 mod gather;
 mod multiply;
 mod pack;
+mod planar;
 mod register;
 mod scratch;
 mod weigh;

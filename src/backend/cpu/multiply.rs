@@ -62,6 +62,12 @@ impl<T: Real> LaneWork<T> for Task<'_, T> {
             for bundle in &block.bundles[tile.bundles.clone()] {
                 let steps;
                 (steps, ahead) = ahead.split_at(bundle.steps as usize);
+                if const { LANES == 1 } {
+                    for (&row, sum) in bundle.rows.iter().zip(sum_single_lane(steps, stage)) {
+                        output[usize::from(row)][0] += sum;
+                    }
+                    continue;
+                }
                 for lane in (0..LANES / R::LEN).map(|piece| piece * R::LEN) {
                     let sums = sum_bundle::<T, S, R>(simd, steps, stage, lane);
                     for (&row, sum) in bundle.rows.iter().zip(sums) {
@@ -90,6 +96,27 @@ fn sum_bundle<T: Real, S: Simd, R: Register<T, S>>(
         }
     }
     sums
+}
+
+/// With one lane, the rows of a bundle share a vector. Two sets of sums overlap their additions.
+#[inline(always)]
+fn sum_single_lane<T: Real>(steps: &[Step<T>], stage: &[T; STAGE_LEN]) -> [T; BUNDLE] {
+    let add = |sums: [T; BUNDLE], step: &Step<T>| {
+        let offsets: u64 = bytemuck::cast(step.offsets.map(u16::to_le));
+        let values: [T; BUNDLE] = std::array::from_fn(|member| {
+            let offset = (u64::from_le(offsets) >> (16 * member)) as u16;
+            // SAFETY: it reads through a reference. `volatile` only keeps the compiler from using a
+            // gather instruction, which is slower than four loads.
+            unsafe { std::ptr::read_volatile(&stage[usize::from(offset)]) }
+        });
+        std::array::from_fn(|member| sums[member] + step.weights[member] * values[member])
+    };
+    let ((pairs, last), mut sums) = (steps.as_chunks(), [[T::zero(); BUNDLE]; 2]);
+    for [even, odd] in pairs {
+        prefetch_beyond(even);
+        sums = [add(sums[0], even), add(sums[1], odd)];
+    }
+    last.iter().fold(std::array::from_fn(|member| sums[0][member] + sums[1][member]), add)
 }
 
 /// Asks for the matrix well ahead of its use: the hardware's own prefetcher stops at each page.

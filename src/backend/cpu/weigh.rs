@@ -27,7 +27,7 @@ pub(super) struct Window<T> {
     first_edge: T,
     /// The window's first ray, if that bin is the fan's first.
     first_ray: T,
-    /// What [`Self::weigh_usual`] needs at every call.
+    /// Where the first edge is when the edges that [`Self::weigh_usual`] uses meet a foot.
     knots: [T; 9],
     area: T,
     pub corner_order: [usize; 4],
@@ -65,7 +65,7 @@ impl<T: Real> Window<T> {
         let corner_order = fan.corner_order();
         let foot = fan.foot_terms(CORNERS[corner_order[0]], farthest);
         let (shape, Trapezoid { short, long, .. }) = (fan.view.shape_in::<T>(), fan.view.shape);
-        // Where the window's first edge is when another edge meets a pixel's lower or upper foot.
+
         let lower = |start: f64, edge: f64| T::of(start - edge);
         let upper = |start: f64, edge: f64| T::of(start + short + long - edge);
         let knots = [
@@ -93,25 +93,19 @@ impl<T: Real> Window<T> {
 
     /// Finds where the window of each quad is.
     #[inline(always)]
-    pub fn locate<S: Simd>(&self, simd: S, positions: &Positions<T>, weights: &mut Weights<T>) {
+    pub fn locate<S: Simd>(&self, simd: S, [xs, ys]: &Positions<T>, weights: &mut Weights<T>) {
         let len = T::Native::<S>::LEN;
-        let splat = |value: T| T::Native::<S>::splat(simd, value);
+        let rounder = Quads::splat(simd, T::of(T::ROUNDER));
         for first in (0..BLOCK / len).map(|piece| piece * len) {
-            let load =
-                |axis: usize| T::Native::<S>::from_slice(simd, &positions[axis][first..][..len]);
-            let sum = |[x, y, one]: [T; 3]| {
-                load(0).mul_add(splat(x), load(1).mul_add(splat(y), splat(one)))
-            };
-            let (coarse, fine, rounder) =
-                (sum(self.foot[0]), sum(self.foot[1]), splat(T::of(T::ROUNDER)));
+            let (x, y) = (Quads::load(simd, &xs[first..]), Quads::load(simd, &ys[first..]));
+            let (coarse, fine) = (x.linear(y, self.foot[0]), x.linear(y, self.foot[1]));
             // Rounded in two steps, because the sum of the two parts would lose digits.
             let near = coarse + rounder;
             let rest = coarse - (near - rounder) + fine;
             let more = rest + rounder - rounder;
-            (near + splat(self.first_ray) + more)
-                .store_slice(&mut weights.first_rays[first..][..len]);
-            let edge = more - rest + splat(self.first_edge);
-            edge.store_slice(&mut weights.edges[first..][..len]);
+            (near + Quads::splat(simd, self.first_ray) + more)
+                .store(&mut weights.first_rays[first..]);
+            (more - rest + Quads::splat(simd, self.first_edge)).store(&mut weights.edges[first..]);
         }
     }
 
@@ -151,36 +145,35 @@ impl<T: Real> Window<T> {
     /// taken from the nearer foot, by the shortest formula that holds there.
     #[inline(always)]
     fn weigh_usual<S: Simd>(&self, simd: S, weights: &mut Weights<T>) {
-        let len = T::Native::<S>::LEN;
-        let splat = |value: T| Quads::<T, S>(SimdBase::splat(simd, value));
-        let (shape, knot) = (self.shape.map(splat), |index: usize| splat(self.knots[index]));
-        for first in (0..BLOCK / len).map(|piece| piece * len) {
-            let edge = Quads(SimdBase::from_slice(simd, &weights.edges[first..][..len]));
-            let mut give = |pixel: usize, bin: usize, share: Quads<T, S>| {
-                share.0.store_slice(&mut weights.of[pixel][bin][first..][..len]);
-                share
-            };
-            let between = |before, after| (splat(self.area) - before - after).positive();
-            let area = |distance: Quads<T, S>| shape.area_within(distance.positive());
+        let (len, whole) = (T::Native::<S>::LEN, Quads::splat(simd, self.area));
+        let shape = self.shape.map(
+            #[inline(always)]
+            |value| Quads::splat(simd, value),
+        );
+        let [first, second, third, fourth] = &mut weights.of;
+        for at in (0..BLOCK / len).map(|piece| piece * len) {
+            let edge = Quads::load(simd, &weights.edges[at..]);
+            let [a1, b0, b1, b2, c0, c1, c2, d1, d2] = self.knots;
 
-            let before = give(0, 0, shape.area_within(edge));
-            let after = give(0, 2, shape.corner(knot(0) - edge));
-            give(0, 1, between(before, after));
+            let before = shape.area_within(edge).store(&mut first[0][at..]);
+            let after = shape.corner(edge.short_of(a1)).store(&mut first[2][at..]);
+            (whole - before - after).positive().store(&mut first[1][at..]);
 
-            let (before, after) = (give(1, 0, area(edge - knot(1))), area(knot(2) - edge));
-            give(1, 1, between(before, after));
-            let last = give(1, 3, shape.corner(knot(3) - edge));
-            give(1, 2, (after - last).positive());
+            let before = shape.area_within(edge.past(b0).positive()).store(&mut second[0][at..]);
+            let after = shape.area_within(edge.short_of(b1).positive());
+            (whole - before - after).positive().store(&mut second[1][at..]);
+            let tip = shape.corner(edge.short_of(b2)).store(&mut second[3][at..]);
+            (after - tip).positive().store(&mut second[2][at..]);
 
-            let first = give(2, 0, shape.corner(edge - knot(4)));
-            let before = shape.area_within(edge - knot(5));
-            give(2, 1, (before - first).positive());
-            let after = give(2, 3, shape.corner(knot(6) - edge));
-            give(2, 2, between(before, after));
+            let tip = shape.corner(edge.past(c0)).store(&mut third[0][at..]);
+            let before = shape.area_within(edge.past(c1));
+            (before - tip).positive().store(&mut third[1][at..]);
+            let after = shape.corner(edge.short_of(c2)).store(&mut third[3][at..]);
+            (whole - before - after).positive().store(&mut third[2][at..]);
 
-            let (before, after) =
-                (give(3, 1, area(edge - knot(7))), give(3, 3, area(knot(8) - edge)));
-            give(3, 2, between(before, after));
+            let before = shape.area_within(edge.past(d1).positive()).store(&mut fourth[1][at..]);
+            let after = shape.area_within(edge.short_of(d2).positive()).store(&mut fourth[3][at..]);
+            (whole - before - after).positive().store(&mut fourth[2][at..]);
         }
     }
 }
@@ -188,6 +181,44 @@ impl<T: Real> Window<T> {
 /// A value for each of several quads.
 #[derive(Clone, Copy)]
 struct Quads<T: Real, S: Simd>(T::Native<S>);
+
+// These are methods because a closure might not be inlined, and would lose the instruction set.
+impl<T: Real, S: Simd> Quads<T, S> {
+    #[inline(always)]
+    fn splat(simd: S, value: T) -> Self {
+        Self(SimdBase::splat(simd, value))
+    }
+
+    #[inline(always)]
+    fn load(simd: S, values: &[T]) -> Self {
+        Self(SimdBase::from_slice(simd, &values[..T::Native::<S>::LEN]))
+    }
+
+    #[inline(always)]
+    fn store(self, values: &mut [T]) -> Self {
+        self.0.store_slice(&mut values[..T::Native::<S>::LEN]);
+        self
+    }
+
+    #[inline(always)]
+    fn past(self, value: T) -> Self {
+        self - Self::splat(self.0.token(), value)
+    }
+
+    #[inline(always)]
+    fn short_of(self, value: T) -> Self {
+        Self::splat(self.0.token(), value) - self
+    }
+
+    /// `a·self + b·other + c`.
+    #[inline(always)]
+    fn linear(self, other: Self, [a, b, c]: [T; 3]) -> Self {
+        let simd = self.0.token();
+        Self::splat(simd, c)
+            .plus_product(other, Self::splat(simd, b))
+            .plus_product(self, Self::splat(simd, a))
+    }
+}
 
 macro_rules! operator {
     ($operator:ident, $method:ident) => {

@@ -88,7 +88,11 @@ fn by_moments(sinogram: ArrayView2<f64>, angles_deg: &[f64]) -> Option<Estimate>
     let weights = (&profile - baseline).mapv(|value| value.max(0.0));
     let width = ((positions - fit[0]).pow2().dot(&weights) / weights.sum()).sqrt();
     let jitter = (&totals.slice(s![1..]) - &totals.slice(s![..-1])).std(0.0) / mean(totals.view());
-    let drift = (variation(totals.view()).powi(2) - 0.5 * jitter * jitter).max(0.0).sqrt();
+    // It is slow, so averaging neighbouring views keeps it, and keeps noise from passing for it.
+    let run = (views / 24).max(1);
+    let means = Array1::from_iter(totals.exact_chunks(run).into_iter().map(mean));
+    let drift =
+        (variation(means.view()).powi(2) - 0.5 * jitter * jitter / run as f64).max(0.0).sqrt();
     let leverage = (views as f64 * inverse[(0, 0)]).sqrt();
     let doubt = 3.0 * noise + (3.0 * drift * leverage + 0.25 * truncation) * width;
     (doubt.is_finite() && totals.iter().all(|&total| total > 0.0))
