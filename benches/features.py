@@ -15,7 +15,10 @@ from volumes import Study
 
 # The image's side, and the views.
 SCANS = (100, 101), (333, 181), (713, 397)
+MATRICES = (47, 41), (100, 101), (217, 211)
 ITERATIONS = 10
+# We flush each file to the disk before it takes its name, and so must a peer.
+FLUSH = "os.fdatasync(os.open(f, os.O_RDONLY))"
 
 
 @dataclass(frozen=True)
@@ -83,7 +86,7 @@ def option(**options: Any) -> Feature:
 
 def matrix_file(recon: Recon, size: int, name: str) -> tuple[int, int]:
     """Returns the image's side and the work."""
-    side, views = ((47, 41), (100, 101), (217, 211))[size]
+    side, views = MATRICES[size]
     scan(recon, side, views)
     recon("scan.npy", "--arc", 180, "--iterations", 0, "-o", "image.npy", "--save-matrix", name)
     np.save(recon.folder / "scan.npy", np.load(recon.folder / "scan.npy").ravel())
@@ -204,9 +207,8 @@ def writer(extension: str) -> Feature:
         if write:
             prepare = f"{imports}; import os; f = 'peer.{extension}'; a = np.load('image.npy')"
             recon(*job.arguments, *flags(job.options | {"output": "image.npy"}))
-            # We flush each file to the disk before it takes its name, and so must the peer.
             shaped = f"{prepare}; a = a.reshape(-1, *a.shape[-2:])"
-            job.peers[peer] = shaped, f"{write}; os.fdatasync(os.open(f, os.O_RDONLY))"
+            job.peers[peer] = shaped, f"{write}; {FLUSH}"
         return job
 
     return feature
@@ -235,8 +237,21 @@ def reader(extension: str) -> Feature:
 
 def matrix_writer(extension: str) -> Feature:
     def feature(recon: Recon, size: int) -> Job:
-        side, views = ((47, 41), (100, 101), (217, 211))[size]
-        return changed(scan(recon, side, views), iterations=0, save_matrix=f"saved.{extension}")
+        side, views = MATRICES[size]
+        write = {
+            "npz": "scipy.sparse.save_npz(f, a, compressed=False)",
+            "mtx": "scipy.io.mmwrite(f, a)",
+        }
+        prepare = (
+            f"import os, scipy.io, scipy.sparse; f = 'peer.{extension}'; "
+            "a = scipy.sparse.load_npz('a.npz')"
+        )
+        matrix_file(recon, size, "a.npz")
+        # Our time includes working the matrix out.
+        peers = {"SciPy": (prepare, f"{write[extension]}; {FLUSH}")}
+        return changed(
+            scan(recon, side, views), peers, iterations=0, save_matrix=f"saved.{extension}"
+        )
 
     return feature
 

@@ -3,9 +3,9 @@
     cargo build --release --bin recon --example job && pip install .
     python benches/wide.py [FEATURE ... | neighbours]
 
-Times are in ms, and each is the best of a few. `growth` is the rise in time over the rise in work
-since the size before, so above 1 the cost outruns the work. `peer/ours` compares an iteration with
-MKL's, and otherwise the Python call with the peer's. It needs Linux, and GNU time.
+Times are in ms, and each is the best of a few. `growth` is the rise in Rust's time since the size
+before, over the rise in work: above 1, the cost outruns the work. `peer/ours` compares an iteration
+with MKL's, and otherwise the Python call with the peer's. It needs Linux, and GNU time.
 """
 
 import argparse
@@ -116,7 +116,7 @@ def time_feature(name: str, binary: Path) -> None:
         times = " ".join(
             f"{figures[key] * 1e3:8.1f}" if key in figures else " " * 8 for key in keys
         )
-        rate, earlier = figures["python"] / job.work, rate
+        rate, earlier = figures["rust"] / job.work, rate
         growth = f"{rate / earlier:6.2f}" if earlier else " " * 6
         print(
             f"{name:20} {label:6}  {times} {figures['megabytes']:6.0f} {growth} {peer}", flush=True

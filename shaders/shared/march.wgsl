@@ -63,7 +63,10 @@ fn voxel(i: u32, entry: u32) -> u32 {
 fn thickness(i: u32, cell: vec2u) -> f32 {
     var sum = 0.0;
     for (var entry = cell.x; entry < cell.y && params.attenuates != 0u; entry++) {
-        sum += abs(entries[2u * entry + 1u]) * attenuation[voxel(i, entry)];
+        // A voxel in air is marked by a fraction.
+        if fract(entries[2u * entry]) == 0.0 {
+            sum += abs(entries[2u * entry + 1u]) * attenuation[voxel(i, entry)];
+        }
     }
     return sum;
 }

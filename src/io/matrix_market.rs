@@ -1,13 +1,18 @@
 //! The Matrix Market exchange format: real, integer or pattern; coordinate or array; general or
 //! symmetric. `sprs` has a reader, but it hangs or panics on damaged files.
 
+use std::borrow::Cow;
 use std::io::{Read, Write};
 
+use rayon::prelude::*;
 use sprs::CsMatI;
 
 use super::table::read_text;
 use super::triplets::{Triplets, require_shape};
 use crate::error::{Error, Result, ensure, fail};
+
+/// Lines that are parsed in one parallel step.
+const BATCH: usize = 1 << 15;
 
 struct Banner {
     /// Every value is listed, column by column, without indices.
@@ -93,14 +98,22 @@ pub(super) fn read(
         (if banner.symmetric { column } else { 0 }..rows).map(move |row| (row, column))
     });
     let mut found = 0;
-    for (number, line) in lines {
+    let batches = std::iter::from_fn(|| {
+        let batch: Vec<_> = lines.by_ref().take(BATCH).collect();
+        let parse = |&(number, line)| (number, line, parse_entry(line, &banner));
+        (!batch.is_empty())
+            .then(|| batch.par_iter().with_min_len(1024).map(parse).collect::<Vec<_>>())
+    });
+    for (number, line, entry) in batches.flatten() {
         found += 1;
         ensure!(
             found <= promised,
             Input,
             "line {number}: more entries than the {promised} that it promises"
         );
-        let Some((row, column, weight)) = parse_entry(line, &banner, &mut places) else {
+        let placed =
+            entry.and_then(|(place, weight)| Some((place.or_else(|| places.next())?, weight)));
+        let Some(((row, column), weight)) = placed else {
             fail!(
                 Input,
                 "line {number}: {:?} is not an entry (indices count from 1, and decimals take a point)",
@@ -121,23 +134,39 @@ pub(super) fn read(
     Ok(triplets.into_matrix())
 }
 
-fn parse_entry(
-    line: &str,
-    banner: &Banner,
-    places: &mut impl Iterator<Item = (usize, usize)>,
-) -> Option<(usize, usize, f64)> {
+/// Its row and column, unless it is of an array, and its weight.
+fn parse_entry(line: &str, banner: &Banner) -> Option<(Option<(usize, usize)>, f64)> {
     let mut words = line.split_ascii_whitespace();
     let mut index = || words.next()?.parse::<usize>().ok()?.checked_sub(1);
-    let (row, column) = if banner.dense { places.next()? } else { (index()?, index()?) };
+    let place = if banner.dense { None } else { Some((index()?, index()?)) };
     let weight = if banner.pattern { 1.0 } else { words.next()?.parse().ok()? };
-    words.next().is_none().then_some((row, column, weight))
+    words.next().is_none().then_some((place, weight))
 }
 
 pub(super) fn write(mut sink: impl Write, matrix: &CsMatI<f64, u32, usize>) -> Result<()> {
     writeln!(sink, "%%MatrixMarket matrix coordinate real general")?;
     writeln!(sink, "{} {} {}", matrix.rows(), matrix.cols(), matrix.nnz())?;
-    for (weight, (row, column)) in matrix {
-        writeln!(sink, "{} {} {weight:e}", row + 1, column + 1)?;
+    let matrix =
+        &*if matrix.is_csr() { Cow::Borrowed(matrix) } else { Cow::Owned(matrix.to_csr()) };
+    let print = |row: usize| {
+        let (mut text, mut digits, start) =
+            (String::new(), ryu::Buffer::new(), format!("{} ", row + 1));
+        for (column, &weight) in matrix.outer_view(row).iter().flat_map(|row| row.iter()) {
+            text.extend([
+                &start,
+                itoa::Buffer::new().format(column + 1),
+                " ",
+                digits.format(weight),
+                "\n",
+            ]);
+        }
+        text
+    };
+    let rows = (32 * BATCH * matrix.rows()).div_ceil(matrix.nnz().max(1)).max(1);
+    for first in (0..matrix.rows()).step_by(rows) {
+        let texts: Vec<_> =
+            (first..matrix.rows().min(first + rows)).into_par_iter().map(print).collect();
+        texts.iter().try_for_each(|text| sink.write_all(text.as_bytes()))?;
     }
     Ok(())
 }

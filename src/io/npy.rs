@@ -94,7 +94,8 @@ pub(super) fn write_array(
     array: ArrayViewD<f64>,
     precision: Precision,
 ) -> Result<()> {
-    let values = array.iter().copied();
+    let array = array.as_standard_layout();
+    let values = array.as_slice().expect("the standard layout").iter().copied();
     match precision {
         Precision::F32 => write(sink, array.shape(), values.map(|value| value as f32)),
         Precision::F64 => write(sink, array.shape(), values),

@@ -52,6 +52,9 @@ pub(super) fn read(cell: &str) -> Reading {
 
 /// Whether this is a whole number with `mark` between its groups of three digits.
 pub(super) fn is_grouped(text: &str, mark: char) -> bool {
+    if text.as_bytes().last_chunk().is_none_or(|[before, ..]: &[u8; 4]| before.is_ascii_digit()) {
+        return false;
+    }
     let mut groups = text.trim_start_matches(['+', '-']).split(mark);
     let digits = |group: &str| group.bytes().all(|byte| byte.is_ascii_digit());
     let leads = groups.next().is_some_and(|first| {

@@ -31,7 +31,7 @@ impl<T: Real, const USUAL: bool> Batch<'_, T, USUAL> {
             let pixels = split::<T, S, LANES>(simd, &block[first..]);
             for (weights, windows) in self.weights.iter().zip(&mut *windows) {
                 let mut bins = [T::Native::<S>::splat(simd, T::zero()); 4 * MOST_LANES];
-                for plane in 0..4 * LANES {
+                for (plane, sum) in bins[..4 * LANES].iter_mut().enumerate() {
                     let (bin, lane) = (plane / LANES, plane % LANES);
                     for pixel in 0..4 {
                         if may_touch(USUAL, pixel, bin) {
@@ -39,7 +39,7 @@ impl<T: Real, const USUAL: bool> Batch<'_, T, USUAL> {
                                 simd,
                                 &weights.of[pixel][bin][first..][..len],
                             );
-                            bins[plane] = weight.mul_add(pixels[pixel * LANES + lane], bins[plane]);
+                            *sum = weight.mul_add(pixels[pixel * LANES + lane], *sum);
                         }
                     }
                 }
@@ -72,7 +72,7 @@ impl<T: Real, const USUAL: bool> Batch<'_, T, USUAL> {
             let mut pixels = [T::Native::<S>::splat(simd, T::zero()); 4 * MOST_LANES];
             for (weights, windows) in self.weights.iter().zip(&*windows) {
                 let bins = split::<T, S, LANES>(simd, &windows[first..]);
-                for plane in 0..4 * LANES {
+                for (plane, sum) in pixels[..4 * LANES].iter_mut().enumerate() {
                     let (pixel, lane) = (plane / LANES, plane % LANES);
                     for bin in 0..4 {
                         if may_touch(USUAL, pixel, bin) {
@@ -80,7 +80,7 @@ impl<T: Real, const USUAL: bool> Batch<'_, T, USUAL> {
                                 simd,
                                 &weights.of[pixel][bin][first..][..len],
                             );
-                            pixels[plane] = weight.mul_add(bins[bin * LANES + lane], pixels[plane]);
+                            *sum = weight.mul_add(bins[bin * LANES + lane], *sum);
                         }
                     }
                 }

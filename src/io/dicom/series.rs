@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use dicom_dictionary_std::{tags, uids};
 use nalgebra::{Matrix3, Vector3};
-use ndarray::{Array3, Axis};
+use ndarray::Axis;
 
 use super::{Item, files, open};
 use crate::error::{Error, Result, ensure, fail};
@@ -116,9 +116,9 @@ pub(in crate::io) fn read_volume(path: &Path) -> Result<Volume> {
         });
         ensure!(is_even, Input, "its slices are not evenly spaced: some are missing or repeated");
         placement.steps_mm.set_column(2, &step);
+        let slices: Vec<_> = parts.iter().map(|part| part.volume.values.view()).collect();
+        parts[0].volume.values = ndarray::concatenate(Axis(0), &slices).map_err(Error::input)?;
     }
-    let slices: Vec<_> = parts.iter().map(|part| part.volume.values.view()).collect();
-    let values: Array3<f64> = ndarray::concatenate(Axis(0), &slices).map_err(Error::input)?;
     let voxel_mm = Some([0, 1, 2].map(|axis| placement.steps_mm.column(axis).norm()));
-    Ok(Volume { values, placement: Some(placement), voxel_mm, ..parts.swap_remove(0).volume })
+    Ok(Volume { placement: Some(placement), voxel_mm, ..parts.swap_remove(0).volume })
 }

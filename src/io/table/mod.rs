@@ -24,7 +24,12 @@ pub(super) fn read_text(mut source: impl Read, len: u64) -> Result<String> {
     memory::require(8.0 * len as f64, "the file")?;
     let mut bytes = Vec::with_capacity(len as usize);
     source.read_to_end(&mut bytes)?;
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n"))
+    let text = encoding_rs::UTF_8.decode(&bytes).0;
+    Ok(if text.contains('\r') {
+        text.replace("\r\n", "\n").replace('\r', "\n")
+    } else {
+        text.into()
+    })
 }
 
 struct Row {
@@ -94,12 +99,22 @@ impl Table {
     /// The mark that this file uses for decimals, if its numbers agree on one.
     fn decimal_mark(&self) -> Option<char> {
         *self.decimal_mark.get_or_init(|| {
-            let mut shown = self.cells.iter().filter_map(|cell| match number::read(cell) {
+            let shown = |cell: &str| match number::read(cell) {
                 Reading::Number { decimal_mark, .. } => decimal_mark,
                 _ => None,
-            });
-            let first = shown.next()?;
-            shown.all(|mark| mark == first).then_some(first)
+            };
+            let first = self.cells.iter().find_map(shown)?;
+            // A cell whose only mark is that one cannot disagree, and need not be read.
+            let has_others = |cell: &&str| {
+                let mut marks = cell.bytes().filter(|byte| b".,".contains(byte));
+                marks.next().is_some_and(|mark| char::from(mark) != first) || marks.next().is_some()
+            };
+            self.cells
+                .iter()
+                .filter(has_others)
+                .filter_map(shown)
+                .all(|mark| mark == first)
+                .then_some(first)
         })
     }
 

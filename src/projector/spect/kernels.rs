@@ -11,6 +11,9 @@ use fearless_simd::Simd;
 use crate::backend::{Kernel, Real, Word};
 use crate::projector::lanes::{CHUNK, Chunk, add_scaled, chunk_at, whole};
 
+/// Marks a column of voxels that does not attenuate. Taking the whole number drops it.
+pub(super) const IN_AIR: f64 = 0.5;
+
 /// The sizes of a batch's arrays.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Shape {
@@ -38,7 +41,7 @@ impl Shape {
 ///
 /// Its inputs are the sheet before, an index, the entries and the attenuation of each voxel. The index
 /// has each view's first plane of every level, and then each cell's first entry. An entry is a voxel
-/// and a weight, which is negative if the voxel only attenuates.
+/// and a weight, which is negative if the voxel only attenuates. [`IN_AIR`] may be added to the voxel.
 #[derive(Clone, Copy)]
 pub(super) struct March {
     pub shape: Shape,
@@ -46,6 +49,12 @@ pub(super) struct March {
     pub attenuates: bool,
     /// Of the blur that is applied to the sheet before, across bins and across rows.
     pub variances: [f64; 2],
+}
+
+/// What reaches the detector from the cell that a march is in.
+struct Light<T> {
+    shares: Vec<Chunk<T>>,
+    is_in_air: bool,
 }
 
 macro_rules! march_shader {
@@ -140,27 +149,38 @@ impl March {
         sums
     }
 
-    /// Moves `path` through a cell, toward the detector if `sign` is −1, and returns the share of
+    /// Moves a line's `paths` through a cell, toward the detector if `sign` is −1, and finds the share of
     /// the light from the cell's middle that reaches the detector.
     #[inline(always)]
     fn cross<T: Real>(
         &self,
         attenuation: &[T],
         entries: &[[T; 2]],
-        first: usize,
         sign: f64,
-        path: &mut Chunk<T>,
-    ) -> Chunk<T> {
-        let mut shares = [T::one(); CHUNK];
-        if self.attenuates {
-            let half =
-                self.sample(attenuation, entries, first, |weight| T::of(0.5 * sign) * weight.abs());
-            for lane in 0..CHUNK {
-                let middle = path[lane] + half[lane];
-                (shares[lane], path[lane]) = ((-middle).exponential(), middle + half[lane]);
-            }
+        paths: &mut [Chunk<T>],
+        light: &mut Light<T>,
+    ) {
+        let is_air = entries.iter().fold(true, |all, [voxel, _]| all & (*voxel > voxel.floor()));
+        // Most of a field is air, where the shares stay as they are from one cell to the next.
+        if !self.attenuates || std::mem::replace(&mut light.is_in_air, is_air) && is_air {
+            return;
         }
-        shares
+        let entries = if is_air { &[] } else { entries };
+        for (chunk, (shares, path)) in light.shares.iter_mut().zip(paths).enumerate() {
+            let half = self.sample(attenuation, entries, chunk * CHUNK, |weight| {
+                T::of(0.5 * sign) * weight.abs()
+            });
+            let (mut ahead, mut reaching) = (*path, half);
+            for lane in 0..CHUNK {
+                let middle = ahead[lane] + half[lane];
+                (reaching[lane], ahead[lane]) = ((-middle).exponential(), middle + half[lane]);
+            }
+            (*shares, *path) = (reaching, ahead);
+        }
+    }
+
+    fn light<T: Real>(&self) -> Light<T> {
+        Light { shares: vec![[T::one(); CHUNK]; self.shape.width / CHUNK], is_in_air: false }
     }
 
     /// The part of a line that faces the image.
@@ -198,6 +218,7 @@ impl Kernel<5, 2> for Approach {
         let is_live = Vec::from_iter(
             (0..width).map(|slice| T::of((live[0]..live[1]).contains(&slice).into())),
         );
+        let mut light = march.light();
         for ((sums, paths), line) in sheet
             .chunks_exact_mut(lanes)
             .zip(paths.chunks_exact_mut(lanes))
@@ -205,9 +226,10 @@ impl Kernel<5, 2> for Approach {
         {
             march.blur(before, line, sums);
             let (sums, paths) = (march.inside(sums), march.inside(paths));
+            light.is_in_air = false;
             for (_, entries) in march.cells(index, entries, line).rev() {
-                for (chunk, (sums, path)) in sums.iter_mut().zip(&mut *paths).enumerate() {
-                    let shares = march.cross(attenuation, entries, chunk * CHUNK, -1.0, path);
+                march.cross(attenuation, entries, -1.0, paths, &mut light);
+                for (chunk, (sums, &shares)) in sums.iter_mut().zip(&light.shares).enumerate() {
                     let activity = march
                         .sample(image, entries, chunk * CHUNK, |weight| weight.at_least(T::zero()));
                     let is_live = chunk_at(&is_live, chunk * CHUNK);
@@ -249,20 +271,15 @@ impl Kernel<4, 3> for Recede {
             .chunks_exact_mut(lanes)
             .zip(paths.chunks_exact_mut(lanes))
             .zip(cells.chunks_exact_mut(planes * lanes));
+        let mut light = march.light();
         for (((values, paths), cells), line) in lines.zip(items.start / lanes..) {
             march.blur(before, line, values);
             let (values, paths) = (march.inside(values), march.inside(paths));
+            light.is_in_air = false;
             for (plane, entries) in march.cells(index, entries, line) {
-                for (chunk, (cell, path)) in march
-                    .inside(&mut cells[plane * lanes..])
-                    .iter_mut()
-                    .zip(&mut *paths)
-                    .enumerate()
-                {
-                    let (shares, values) = (
-                        march.cross(attenuation, entries, chunk * CHUNK, 1.0, path),
-                        values[chunk],
-                    );
+                march.cross(attenuation, entries, 1.0, paths, &mut light);
+                let cell = march.inside(&mut cells[plane * lanes..]);
+                for ((cell, &shares), &values) in cell.iter_mut().zip(&light.shares).zip(&*values) {
                     for lane in 0..CHUNK {
                         cell[lane] = shares[lane] * values[lane];
                     }

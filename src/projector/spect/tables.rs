@@ -6,15 +6,15 @@
 use ndarray::Axis;
 
 use super::Spect;
-use super::kernels::{SPOT, Shape};
+use super::kernels::{IN_AIR, SPOT, Shape};
 use crate::backend::Real;
 use crate::geometry::{Footprint, Grid, SpectView, View};
 
 /// The plan of a scan, in bin widths.
 pub(super) struct Rotation<'a> {
     spect: &'a Spect,
-    /// Each column of voxels that emits or attenuates, and whether it emits.
-    columns: Vec<(usize, bool)>,
+    /// Each column of voxels that emits or attenuates, and whether it does each.
+    columns: Vec<(usize, bool, bool)>,
     /// From the axis to the first plane.
     pub extent: f64,
     /// The variance that each level adds across bins.
@@ -37,7 +37,7 @@ impl<'a> Rotation<'a> {
             let attenuates = density
                 .as_ref()
                 .is_some_and(|density| density[[pixel / camera.bins, pixel % camera.bins]] > 0.0);
-            (emits || attenuates).then_some((pixel, emits))
+            (emits || attenuates).then_some((pixel, emits, attenuates))
         };
         let columns: Vec<_> = (0..camera.bins.pow(2)).filter_map(column).collect();
         let farthest = columns.iter().map(|column| grid.radius_bins(column.0)).fold(0.0, f64::max);
@@ -84,7 +84,8 @@ impl<'a> Rotation<'a> {
                 + view.offset_mm / camera.bin_mm;
             let strips = View::with(Footprint::Strip, centre, 1.0, view.angle_deg + 180.0);
             let (sin, cos) = view.angle_deg.to_radians().sin_cos();
-            for &(pixel, emits) in &self.columns {
+            for &(pixel, emits, attenuates) in &self.columns {
+                let voxel = pixel as f64 + if attenuates { 0.0 } else { IN_AIR };
                 let position @ [x, up] = grid.position(pixel);
                 let toward = 0.5 * (f64::from(x) * sin - f64::from(up) * cos);
                 if toward * camera.bin_mm >= view.radius_mm {
@@ -103,10 +104,7 @@ impl<'a> Rotation<'a> {
                         .into_iter()
                         .filter(|share| share.1 > 0.0);
                     entries.extend(shares.map(|(cell, share)| {
-                        (
-                            cell,
-                            [pixel as f64, if emits { weight } else { -weight } * share].map(T::of),
-                        )
+                        (cell, [voxel, if emits { weight } else { -weight } * share].map(T::of))
                     }));
                 });
             }
