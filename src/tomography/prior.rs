@@ -137,21 +137,29 @@ impl Penalty<'_> {
                     continue;
                 }
                 self.gather(inputs, group, other_row, slice_step, &mut padded[width..][..len]);
-                for shift in (0..3).filter(|&shift| (slice_step, row_step, shift) != (0, 0, 1)) {
-                    let squares = (slice_step as f64 * slice_spacing).powi(2)
-                        + (row_step as f64 * row_spacing).powi(2)
-                        + f64::from(shift != 1);
-                    let (weight, others) =
-                        (T::of(self.prior.beta / squares.sqrt()), &padded[shift * width..][..len]);
-                    for i in 0..len {
-                        let is_pair = (sensitivity[i] > T::zero()) & !others[i].is_nan();
+                let across = (slice_step as f64 * slice_spacing).powi(2)
+                    + (row_step as f64 * row_spacing).powi(2);
+                // A voxel is not its own neighbour.
+                let weights = [across + 1.0, across, across + 1.0]
+                    .map(|squares| T::of(self.prior.beta.over(squares.sqrt())));
+                let others = [&padded[..len], &padded[width..][..len], &padded[2 * width..][..len]];
+                for i in 0..len {
+                    let mut sums = [T::zero(); 3];
+                    for shift in 0..3 {
+                        let other = others[shift][i];
+                        let is_pair = (sensitivity[i] > T::zero()) & !other.is_nan();
                         let [value, slope, curvature] =
-                            pair(own[i], if is_pair { others[i] } else { own[i] });
-                        let weight = if is_pair { weight } else { T::zero() };
-                        values[i] += weight * value;
-                        cost[i] += weight * slope;
-                        stiffness[i] += (weight + weight) * curvature;
+                            pair(own[i], if is_pair { other } else { own[i] });
+                        let weight = if is_pair { weights[shift] } else { T::zero() };
+                        sums = [
+                            sums[0] + weight * value,
+                            sums[1] + weight * slope,
+                            sums[2] + weight * curvature,
+                        ];
                     }
+                    values[i] += sums[0];
+                    cost[i] += sums[1];
+                    stiffness[i] += sums[2] + sums[2];
                 }
             }
             cost.iter_mut().zip(sensitivity).for_each(|(cost, &sensitivity)| *cost += sensitivity);
