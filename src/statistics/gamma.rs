@@ -38,7 +38,7 @@ impl<B: Backend> Gamma<B> {
         ensure!(
             observed > 1,
             Input,
-            "too few rows: at least 2 values must be uncensored, and {observed} is"
+            "too few rows: at least 2 values must be uncensored, not {observed}"
         );
         ensure!(
             sample.is_informative(),
