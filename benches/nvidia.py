@@ -28,7 +28,7 @@ IMAGE_CHECKS = [
     "stack.npy --arc 360 --factors factors.npy --background factors.npy --save-matrix p.npz",
     "stack.npy --arc 360 --centre 20.3",
     "rays.npy --matrix p.npz",
-    "--phantom torso.png --size 300 --gpu-memory 60 --iterations 5",
+    "--phantom torso.png --size 300 --iterations 5",
     "stack.npy --arc 360 --subsets 4 --prior huber --beta 0.5 --slice-spacing 1",
     "stack.npy --arc 360 --algorithm conjugate --prior quadratic --beta 1 --iterations 8",
     "--phantom stack.npy --size 32 --radius 90 --pixel-size 4 --psf-sigma 2,0.03 --mu mu.npy",
@@ -44,10 +44,10 @@ def check_shaders(recon: Recon) -> bool:
     np.save(recon.folder / "mu.npy", random.uniform(0.1, 0.2, (30, 32, 32)))
     errors = []
     for arguments in IMAGE_CHECKS:
-        gpu, cpu = (
-            recon(*arguments.split(), "--backend", backend, "-o", f"{backend}.npy")
-            for backend in ("gpu", "cpu")
-        )
+        # So little memory makes the GPU compute its matrix.
+        cap = ["--gpu-memory", "60"] if "--size 300" in arguments else []
+        gpu = recon(*arguments.split(), *cap, "--backend", "gpu", "-o", "gpu.npy")
+        cpu = recon(*arguments.split(), "--backend", "cpu", "-o", "cpu.npy")
         images = (np.load(recon.folder / name).ravel() for name in ("gpu.npy", "cpu.npy"))
         errors.append(max(difference(*images), abs(gpu["deviance"] / cpu["deviance"] - 1)))
         print(f"{errors[-1]:8.1e}  {arguments}", flush=True)
