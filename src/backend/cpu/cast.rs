@@ -33,7 +33,16 @@ pub(super) struct Cast<T> {
 /// Neighbouring views in which a quad's pixels are in the same order.
 struct Sheaf<T> {
     rays: Range<usize>,
+    corner_order: [usize; 4],
     windows: Vec<Window<T>>,
+}
+
+impl<T> Sheaf<T> {
+    /// Which of a quad's pixels casts each shadow. The remainder spares later bounds checks.
+    #[inline(always)]
+    fn order(&self) -> [usize; 4] {
+        self.corner_order.map(|corner| corner % 4)
+    }
 }
 
 impl<T: Real> Cast<T> {
@@ -49,6 +58,7 @@ impl<T: Real> Cast<T> {
             sheaves.extend(octant.chunks(size).map(|fans| {
                 Sheaf {
                     rays: fans[0].first_ray..fans[fans.len() - 1].rays().end,
+                    corner_order: fans[0].corner_order(),
                     windows: fans
                         .iter()
                         .flat_map(|fan| Window::all(fan, fans[0].first_ray, farthest))
@@ -158,8 +168,8 @@ impl<T: Real, const USUAL: bool> Task<'_, T, USUAL> {
         let mut weights: [Weights<T>; BATCH] = bytemuck::Zeroable::zeroed();
         let spare = &mut [[[[T::zero(); LANES]; 4]; BLOCK]; BATCH];
         for sheaf in self.sheaves {
+            let order = sheaf.order();
             for windows in sheaf.windows.chunks(BATCH) {
-                let order = windows[0].corner_order.map(|corner| corner % 4);
                 for (positions, first) in self.blocks.iter().zip((0..).step_by(BLOCK)) {
                     for (window, weights) in windows.iter().zip(&mut weights) {
                         window.locate(simd, positions, weights);
@@ -193,8 +203,8 @@ impl<T: Real, const USUAL: bool> Task<'_, T, USUAL> {
         let [mut weights, mut next]: [&mut [Weights<T>; BATCH]; 2] =
             [&mut bytemuck::Zeroable::zeroed(), &mut bytemuck::Zeroable::zeroed()];
         for sheaf in self.sheaves {
+            let order = sheaf.order();
             for windows in sheaf.windows.chunks(BATCH) {
-                let order = windows[0].corner_order.map(|corner| corner % 4);
                 // Each round weighs a block and applies the one before, a little of each in turn,
                 // because the two use different parts of the processor.
                 for block in 0..=self.blocks.len() {

@@ -30,7 +30,6 @@ pub(super) struct Window<T> {
     /// Where the first edge is when the edges that [`Self::weigh_usual`] uses meet a foot.
     knots: [T; 9],
     area: T,
-    pub corner_order: [usize; 4],
 }
 
 #[derive(Clone, Copy, bytemuck::Zeroable)]
@@ -62,8 +61,7 @@ pub(super) const fn may_touch(is_usual: bool, pixel: usize, bin: usize) -> bool 
 impl<T: Real> Window<T> {
     /// Rays are counted from `zero_ray`.
     pub fn all(fan: &Fan, zero_ray: usize, farthest: f64) -> impl Iterator<Item = Self> {
-        let corner_order = fan.corner_order();
-        let foot = fan.foot_terms(CORNERS[corner_order[0]], farthest);
+        let foot = fan.foot_terms(CORNERS[fan.corner_order()[0]], farthest);
         let (shape, Trapezoid { short, long, .. }) = (fan.view.shape_in::<T>(), fan.view.shape);
 
         let lower = |start: f64, edge: f64| T::of(start - edge);
@@ -87,7 +85,6 @@ impl<T: Real> Window<T> {
             first_ray: T::of((fan.first_ray - zero_ray + window * WINDOW) as f64),
             knots,
             area: shape.area(shape.base()),
-            corner_order,
         })
     }
 
