@@ -3,8 +3,10 @@
 mod algorithms;
 mod backends;
 mod bad_input;
+mod cameras;
 mod command;
 mod consistency;
+mod ct;
 mod formats;
 mod fuzz;
 mod ml_em;
