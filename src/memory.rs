@@ -23,7 +23,8 @@ pub(crate) fn require(bytes: f64, what: &str) -> Result<()> {
 }
 
 fn available() -> f64 {
-    let mut system = sysinfo::System::new();
+    // Where the system cannot be asked, no job is refused on a guess.
+    let Ok(mut system) = sysinfo::System::new() else { return address_space_left() as f64 };
     system.refresh_memory();
     // A container's page cache counts as used but is given back on demand, so only `rss` is taken.
     let container = system

@@ -11,7 +11,7 @@ permissions:
 jobs:
   checks:
     runs-on: ubuntu-latest
-    container: rust:bookworm
+    container: rust:1.100-bookworm
     steps:
       - uses: actions/checkout@v4
       - run: apt-get update && apt-get install -y python3-venv && rustup component add clippy rustfmt
@@ -31,6 +31,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      - run: rustup toolchain install 1.100 --profile minimal && rustup default 1.100
       - run: pip install -r .ci/requirements.txt
       - run: cargo test --locked
       - run: cargo build --locked --release

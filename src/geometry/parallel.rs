@@ -160,7 +160,7 @@ impl ParallelBeam {
         angles.dedup_by(|a, b| *a - *b < 1e-4);
         let ends =
             angles.first().zip(angles.last()).map_or(360.0, |(first, last)| first + 360.0 - last);
-        let widest = angles.windows(2).map(|pair| pair[1] - pair[0]).fold(ends, f64::max);
+        let widest = angles.array_windows().map(|[angle, next]| next - angle).fold(ends, f64::max);
         widest <= (720.0 / angles.len() as f64).clamp(10.0, 120.0)
     }
 

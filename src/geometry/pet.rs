@@ -104,8 +104,8 @@ impl PetScanner {
         }
         ensure!(
             self.segments
-                .windows(2)
-                .all(|pair| pair[0].ring_differences[1] < pair[1].ring_differences[0]),
+                .array_windows()
+                .all(|[lower, upper]| lower.ring_differences[1] < upper.ring_differences[0]),
             Input,
             "its segments' ring differences overlap"
         );

@@ -21,7 +21,7 @@ pub fn write_history(output: &Output, history: &History) -> Result<()> {
         let figures = row
             .figures
             .iter()
-            .map(|figure| figure.1.known().map_or(String::new(), |value| format!("{value:?}")));
+            .map(|figure| figure.1.known().map_or_default(|value| format!("{value:?}")));
         [row.iteration.to_string()]
             .into_iter()
             .chain(figures)

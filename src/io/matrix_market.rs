@@ -154,7 +154,7 @@ pub(super) fn write(mut sink: impl Write, matrix: &CsMatI<f64, u32, usize>) -> R
         for (column, &weight) in matrix.outer_view(row).iter().flat_map(|row| row.iter()) {
             text.extend([
                 &start,
-                itoa::Buffer::new().format(column + 1),
+                (column + 1).format_into(&mut core::fmt::NumBuffer::new()),
                 " ",
                 digits.format(weight),
                 "\n",

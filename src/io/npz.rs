@@ -97,8 +97,8 @@ fn whole(number: f64) -> Option<usize> {
 /// The row (or column) of each entry, from where each row starts.
 fn expand(starts: &[usize]) -> Vec<u32> {
     (0..)
-        .zip(starts.windows(2))
-        .flat_map(|(row, ends)| std::iter::repeat_n(row, ends[1] - ends[0]))
+        .zip(starts.array_windows())
+        .flat_map(|(row, [start, end])| std::iter::repeat_n(row, end - start))
         .collect()
 }
 

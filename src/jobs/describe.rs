@@ -96,7 +96,7 @@ fn convergence(end: &Convergence, counts: f64) -> Rows {
             .last
             .get(ratio)
             .known()
-            .map_or(String::new(), |ratio| format!(", {ratio:.6} of the one before"));
+            .map_or_default(|ratio| format!(", {ratio:.6} of the one before"));
         let size = |size| format!("{} in the weighted log norm{ratio}", three_digits(size));
         rows.extend(
             (end.last.get(name) != Figure::Absent)
@@ -180,8 +180,7 @@ pub(crate) fn model_fit(facts: &ecm::Estimates) -> Rows {
         ecm::Subject::Regression => format!("{seen} values observed, {hidden} missing"),
         _ => format!("{seen} values uncensored, {hidden} censored"),
     };
-    let observed =
-        facts.observed_rate.map_or(String::new(), |rate| format!(" (observed {rate:.4})"));
+    let observed = facts.observed_rate.map_or_default(|rate| format!(" (observed {rate:.4})"));
     vec![
         row("model", &facts.formula),
         row("data", data),
@@ -250,7 +249,7 @@ fn lengths(values: &[f64]) -> String {
 }
 
 pub(crate) fn file(facts: &info::Facts) -> Rows {
-    let format = facts.format.map_or(String::new(), |format| {
+    let format = facts.format.map_or_default(|format| {
         format!(", as {}", serde_json::json!(format).as_str().unwrap_or_default())
     });
     let axes = match facts.kind {

@@ -110,7 +110,7 @@ impl<B: Backend> Algorithm for Slabs<'_, '_, B> {
             }
         }
         // A round's first sample repeats the last of the round before.
-        let mut samples = self.solution.take().map_or(Vec::new(), |earlier| earlier.samples);
+        let mut samples = self.solution.take().map_or_default(|earlier| earlier.samples);
         self.solution = whole.map(|whole| {
             samples.extend(whole.samples.iter().skip(usize::from(!samples.is_empty())));
             Solution { image, samples, ..whole }

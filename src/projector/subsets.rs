@@ -11,7 +11,7 @@ pub(super) fn deal(
     subsets.iter_mut().for_each(|views| views.sort_unstable());
 
     // The k-th visit is to the subset whose place is the rank of k golden turns.
-    let turn = |visit: &usize| (*visit as f64 * 0.381_966_011_250_105).fract();
+    let turn = |visit: &usize| (*visit as f64 * (2.0 - std::f64::consts::GOLDEN_RATIO)).fract();
     let mut visits: Vec<_> = (0..count).collect();
     visits.sort_by(|a, b| turn(a).total_cmp(&turn(b)));
     let mut ordered: Vec<_> = visits.into_iter().zip(subsets).collect();

@@ -46,7 +46,9 @@ pub(super) fn pack(gpu: &Gpu, matrix: &dyn RowBlocks, vectors: usize) -> Result<
     for blocks in matrix.blocks().chunks(4 * rayon::current_num_threads()) {
         let sorted: Vec<_> = blocks.par_iter().map(|rows| compress(matrix, rows.clone())).collect();
         for (row_starts, entries) in sorted {
-            row_starts.windows(2).try_for_each(|row| cutter.push_row(&entries[row[0]..row[1]]))?;
+            row_starts
+                .array_windows()
+                .try_for_each(|&[start, end]| cutter.push_row(&entries[start..end]))?;
         }
     }
     cutter.cut(false)?;
@@ -104,8 +106,12 @@ impl Cutter<'_> {
 
     fn cut(&mut self, inside_row: bool) -> Result<()> {
         let rows = self.first_row..self.first_row + self.row_starts.len() - 1;
-        let longest =
-            self.row_starts.windows(2).map(|row| (row[1] - row[0]) as usize).max().unwrap_or(0);
+        let longest = self
+            .row_starts
+            .array_windows()
+            .map(|[start, end]| (end - start) as usize)
+            .max()
+            .unwrap_or(0);
         // Short rows get small teams: about four entries for each thread.
         let sharers =
             (self.entries.len() / rows.len().max(1) / 4).max(longest.div_ceil(ENTRIES_PER_THREAD));

@@ -264,5 +264,5 @@ fn find_separator(text: &str) -> u8 {
     let is_common = |separator: &u8| {
         2 * lines.iter().filter(|line| has(line, char::from(*separator))).count() >= lines.len()
     };
-    [b'\t', b';', b'|', b',', b' '].into_iter().find(is_common).unwrap_or(b',')
+    (*b"\t;|, ").into_iter().find(is_common).unwrap_or(b',')
 }

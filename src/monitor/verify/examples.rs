@@ -81,8 +81,8 @@ impl Example {
             }
             Self::AboveAlpha => {
                 let excess = logs
-                    .windows(2)
-                    .map(|pair| pair[1] / pair[0] - verifier.limit.rate.alpha)
+                    .array_windows()
+                    .map(|[before, after]| after / before - verifier.limit.rate.alpha)
                     .fold(1.0, f64::min);
                 Claim::new("above_alpha", "Example: r ≤ α itself is false")
                     .showing(excess, format!("r − α ≥ {excess:.1e} for 8 steps"))

@@ -146,8 +146,8 @@ impl Verifier<'_> {
     pub(super) fn check_runs(&self, runs: &[Run]) -> Vec<Claim> {
         let worst = |of: &dyn Fn(&Point, &Point) -> f64| {
             runs.iter()
-                .flat_map(|run| run.points.windows(2))
-                .map(|pair| of(&pair[0], &pair[1]))
+                .flat_map(|run| run.points.array_windows())
+                .map(|[before, after]| of(before, after))
                 .fold(f64::MIN, worse)
         };
         let (counts, rounding) = (self.objective.counts.sum(), 500.0 * self.round_off.max(2e-15));

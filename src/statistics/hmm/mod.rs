@@ -47,7 +47,7 @@ impl<B: Backend> Hmm<B> {
         let (mean, deviation) = centre_and_scale(series.iter().copied())?;
         let steps = series.len() - 1;
         let correlation =
-            series.windows(2).map(|pair| (pair[0] - mean) * (pair[1] - mean)).sum::<f64>()
+            series.array_windows().map(|[now, next]| (now - mean) * (next - mean)).sum::<f64>()
                 / series.len() as f64
                 / deviation.powi(2);
         let (centre, scale) = if is_papers { (0.0, 1.0) } else { (mean, deviation) };
