@@ -1,4 +1,4 @@
-// Blurs an image along one axis, within the scanner's reach.
+// Blurs an image along one axis, within the scanner's reach. The planes are mirrored at the ends.
 
 struct Params { items: u32, axis: u32, radius: u32, side: u32, planes: u32, reach: u32 }
 
@@ -20,7 +20,9 @@ fn item(i: u32) {
     let here = vec3u(pixel / (params.side * params.side) * CHUNK + i % CHUNK, pixel / params.side % params.side, pixel % params.side);
     var sum = 0.0;
     for (var tap = 0u; tap <= 2u * params.radius && is_inside(here); tap++) {
-        let there = here + select(vec3u(), vec3u(tap - params.radius), vec3u(0u, 1u, 2u) == vec3u(params.axis));
+        var there = here + select(vec3u(), vec3u(tap - params.radius), vec3u(0u, 1u, 2u) == vec3u(params.axis));
+        let folded = (there.x + 2u * params.planes * CHUNK) % (2u * params.planes);
+        there.x = min(folded, 2u * params.planes - 1u - folded);
         if is_inside(there) {
             sum += taps[tap] * input[((there.x / CHUNK * params.side + there.y) * params.side + there.z) * CHUNK + there.x % CHUNK];
         }

@@ -3,11 +3,9 @@
 @group(0) @binding(2) var<storage, read> cells: array<f32>;
 @group(0) @binding(3) var<storage, read_write> data: array<f32>;
 
+// The body goes on beyond the end planes as it is in them.
 fn cell(row: u32, plane: i32) -> f32 {
-    let p = bitcast<u32>(plane);
-    if p >= params.planes {
-        return 0.0;
-    }
+    let p = u32(clamp(plane, 0, i32(params.planes) - 1));
     return cells[(p / CHUNK * params.room * params.bins * params.slabs + row) * CHUNK + p % CHUNK];
 }
 

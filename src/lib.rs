@@ -27,6 +27,7 @@
 
 pub mod backend;
 pub mod cli;
+pub mod corrections;
 pub mod em;
 mod error;
 pub mod geometry;

@@ -46,7 +46,7 @@ def run_reconstruction(
     file = None if isinstance(history, bool) else history
     arguments, values = translate({**options, "history": file}, scan=scan)
     return Reconstruction(
-        _native.reconstruct(arguments, values, (remark, callback), bool(history), reuse)
+        *_native.reconstruct(arguments, values, (remark, callback), bool(history), reuse)
     )
 
 

@@ -71,6 +71,8 @@ class _Scanner(InfoOptions, _Phantom, total=False):
     layout: Literal["views-first", "bins-first", "slices-first", "skimage"]
     pixel_size: float
     energy: float
+    ct_kv: float
+    map_shift: Sequence[float]
     scatter_weight: float
     scatter_smooth: float
     calibration: float
@@ -108,6 +110,8 @@ class ReconstructOptions(_Scanner, _Compute, _Record, _Prior, total=False):
     open_beam: float
     tolerance: float
     emission: bool
+    keep_bins: bool
+    trust_geometry: bool
 
 
 class VerifyOptions(_Phantom, _Compute, _Record, _Prior, total=False):

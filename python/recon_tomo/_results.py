@@ -6,6 +6,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from . import _native
+from ._arguments import floats
 from ._options import Path
 
 
@@ -33,18 +34,24 @@ class _WithFacts:
 class Reconstruction(_WithFacts):
     """An `image`, the `history` of its run by column, and `facts`, which are attributes too."""
 
-    def __init__(self, native: _native.Reconstructed) -> None:
-        self._native = native
-        self.image: NDArray[Any] = native.image()
-        self.history: dict[str, NDArray[Any]] = dict(native.history())
-        self.facts = facts_of(native.facts())
+    def __init__(
+        self,
+        facts: str,
+        image: NDArray[Any],
+        history: list[tuple[str, NDArray[Any]]],
+        writer: _native.Writer,
+    ) -> None:
+        self.facts = facts_of(facts)
+        self.image = image
+        self.history = dict(history)
+        self._writer = writer
 
     def save(self, path: Path) -> None:
-        """Writes the image as it was reconstructed, in the format that the extension names."""
-        self._native.save(path)
+        """Writes `image` as it is now, in the format that the extension names."""
+        self._writer.save(path, floats(self.image), self.iterations)
 
     def _repr_png_(self) -> bytes:
-        return self._native.picture()
+        return self._writer.picture(floats(self.image))
 
     def __repr__(self) -> str:
         return (

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 from collections.abc import Mapping
 from typing import Any, Unpack
 
@@ -20,8 +21,8 @@ _WHOLE_STACK = (
 
 
 @functools.cache
-def _reuse() -> _native.Reuse:
-    """One for each worker process, which therefore builds its projector once."""
+def _reuse(_process: int) -> _native.Reuse:
+    """One for each worker process, forked or not, which therefore builds its projector once."""
     return _native.Reuse()
 
 
@@ -56,7 +57,7 @@ def _reconstruct_chunk(
         "device": _own_gpu() if options.get("backend") == "gpu" else None,
     }
     return run_reconstruction(
-        chunk.pop("scan"), None, {**shared, **options, **chunk}, _reuse()
+        chunk.pop("scan"), None, {**shared, **options, **chunk}, _reuse(os.getpid())
     ).image
 
 

@@ -41,11 +41,11 @@ fn blurred(i: u32) -> f32 {
     return sum;
 }
 
-// The planes of this level in an item's view, or none in a lane that faces no such slice.
+// The planes of this level in an item's view, or none on the rim of its line.
 fn level_planes(i: u32) -> vec2u {
     let at = i / (params.lanes * params.lines) * (params.levels + 1u) + params.level;
-    let is_live = i % params.lanes - params.margin - params.first_live < params.end_live - params.first_live;
-    return select(vec2u(), vec2u(u32(index[at]), u32(index[at + 1u])), is_live);
+    let is_inner = i % params.lanes - 1u < params.lanes - 2u;
+    return select(vec2u(), vec2u(u32(index[at]), u32(index[at + 1u])), is_inner);
 }
 
 // The entries of one cell of an item's ray.
@@ -55,8 +55,15 @@ fn cell(i: u32, plane: u32) -> vec2u {
     return vec2u(u32(index[at]), u32(index[at + 1u]));
 }
 
+// The lanes of the two end slices.
+fn end_lanes() -> vec2u {
+    return params.margin + vec2u(params.first_live, params.end_live - 1u);
+}
+
+// The body goes on beyond the bed, so a lane beyond an end slice has that slice's voxels.
 fn voxel(i: u32, entry: u32) -> u32 {
-    return u32(entries[2u * entry]) * params.width + i % params.lanes - params.margin;
+    let ends = end_lanes();
+    return u32(entries[2u * entry]) * params.width + clamp(i % params.lanes, ends.x, ends.y) - params.margin;
 }
 
 // How much one cell attenuates.

@@ -47,7 +47,20 @@ enum Command {
     Devices,
 }
 
-/// Runs the command, and returns its exit status: 0 done, 1 failed, 2 wrong usage.
+/// How the command ends.
+#[derive(Clone, Copy)]
+enum Status {
+    Done = 0,
+    Failed = 1,
+    WrongUsage = 2,
+    /// The image is saved, but it is not as near the maximum as was asked.
+    ToleranceNotMet = 3,
+    /// What shells give for Ctrl-C.
+    Interrupted = 130,
+}
+
+/// Runs the command, and returns its exit status: 0 done, 1 failed, 2 wrong usage, 3 short of its
+/// tolerance, and 130 interrupted.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let arguments = match Arguments::try_parse_from(arguments) {
         Ok(arguments) => arguments,
@@ -59,16 +72,14 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let terminal = Terminal::new();
     let result = run(&arguments, &terminal);
     terminal.clear();
-    match result {
-        Ok(succeeded) => u8::from(!succeeded),
-        Err(error) => {
-            terminal.say("error", &error.to_string());
-            if matches!(error, Error::Usage(_)) { 2 } else { 1 }
-        }
-    }
+    let status = result.unwrap_or_else(|error| {
+        terminal.say("error", &error.to_string());
+        if matches!(error, Error::Usage(_)) { Status::WrongUsage } else { Status::Failed }
+    });
+    (if terminal.was_interrupted() { Status::Interrupted } else { status }) as u8
 }
 
-fn run(arguments: &Arguments, terminal: &Terminal) -> Result<bool> {
+fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Status> {
     let output = Printer { json: arguments.json, terminal };
     match &arguments.command {
         None => output.print(&reconstruct::run(&arguments.reconstruct, terminal)?.facts),
@@ -87,10 +98,10 @@ struct Printer<'a> {
 }
 
 impl Printer<'_> {
-    fn print(&self, facts: &(impl Summary + serde::Serialize)) -> Result<bool> {
+    fn print(&self, facts: &(impl Summary + serde::Serialize)) -> Result<Status> {
         self.terminal.clear();
         let lines = if self.json {
-            vec![serde_json::to_string(facts).map_err(Error::input)?]
+            vec![crate::report::json(facts)?]
         } else {
             facts.lines().iter().map(|line| terminal::printable(line)).collect()
         };
@@ -99,7 +110,7 @@ impl Printer<'_> {
             Err(cause) if cause.kind() != std::io::ErrorKind::BrokenPipe => {
                 Err(Error::File(format!("standard output: {cause}")))
             }
-            _ => Ok(facts.succeeded()),
+            _ => Ok(facts.status()),
         }
     }
 }

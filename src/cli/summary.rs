@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::Status;
 use crate::jobs::Devices;
 use crate::jobs::describe::{self, Rows, row};
 use crate::jobs::{bench, ecm, info, reconstruct, simulate, verify};
@@ -12,9 +13,8 @@ use crate::report::duration;
 pub(super) trait Summary {
     fn lines(&self) -> Vec<String>;
 
-    /// Whether the exit status is 0.
-    fn succeeded(&self) -> bool {
-        true
+    fn status(&self) -> Status {
+        Status::Done
     }
 }
 
@@ -43,6 +43,10 @@ impl Summary for reconstruct::Facts {
     fn lines(&self) -> Vec<String> {
         labelled(describe::reconstruction(self), &self.outputs)
     }
+
+    fn status(&self) -> Status {
+        if self.tolerance_met == Some(false) { Status::ToleranceNotMet } else { Status::Done }
+    }
 }
 
 impl Summary for verify::Facts {
@@ -52,8 +56,8 @@ impl Summary for verify::Facts {
             .concat()
     }
 
-    fn succeeded(&self) -> bool {
-        self.passed
+    fn status(&self) -> Status {
+        if self.passed { Status::Done } else { Status::Failed }
     }
 }
 
@@ -83,8 +87,15 @@ impl Summary for ecm::Facts {
         parts.join(&String::new())
     }
 
-    fn succeeded(&self) -> bool {
-        !matches!(self, Self::Estimates(facts) if facts.checks.iter().any(|claim| claim.verdict == Verdict::Fail))
+    fn status(&self) -> Status {
+        match self {
+            Self::Estimates(facts)
+                if facts.checks.iter().any(|claim| claim.verdict == Verdict::Fail) =>
+            {
+                Status::Failed
+            }
+            _ => Status::Done,
+        }
     }
 }
 
@@ -93,8 +104,8 @@ impl Summary for info::Facts {
         table(&describe::file(self))
     }
 
-    fn succeeded(&self) -> bool {
-        self.data_error.is_none()
+    fn status(&self) -> Status {
+        if self.data_error.is_none() { Status::Done } else { Status::Failed }
     }
 }
 

@@ -29,6 +29,10 @@ impl Terminal {
         }
     }
 
+    pub fn was_interrupted(&self) -> bool {
+        INTERRUPTED.load(Ordering::Relaxed)
+    }
+
     pub fn clear(&self) {
         self.bar.get().inspect(|bar| bar.finish_and_clear());
     }
@@ -48,11 +52,7 @@ impl Feedback for Terminal {
             ProgressBar::new(limit as u64).with_style(style)
         });
         bar.set_position(done as u64);
-        if INTERRUPTED.load(Ordering::Relaxed) {
-            ControlFlow::Break(())
-        } else {
-            ControlFlow::Continue(())
-        }
+        if self.was_interrupted() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 }
 
@@ -63,7 +63,7 @@ fn catch_ctrl_c() {
         // If another handler is there, Ctrl-C keeps the meaning that it has.
         let _ = ctrlc::set_handler(|| {
             if INTERRUPTED.swap(true, Ordering::Relaxed) {
-                std::process::exit(130);
+                std::process::exit(super::Status::Interrupted as i32);
             }
             let _ = writeln!(std::io::stderr(), "\nnote: interrupted; finishing this iteration and saving it (Ctrl-C again quits at once)");
         });

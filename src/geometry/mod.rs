@@ -6,12 +6,12 @@ mod shadow;
 mod spect;
 mod volume;
 
-pub(crate) use parallel::check_views;
 pub use parallel::{Footprint, Grid, MAX_SIDE, MAX_VIEWS, ParallelBeam, even_angles_deg};
+pub(crate) use parallel::{check_views, is_full_circle};
 pub use pet::{PetScanner, Segment};
 pub(crate) use shadow::{Amount, Trapezoid, View};
 pub use spect::{Blur, SpectCamera, SpectView};
-pub use volume::{Placement, VoxelGrid};
+pub use volume::{PatientAxes, Placement, VoxelGrid};
 
 /// A Gaussian's full width at half maximum, over its standard deviation.
 pub const FWHM_PER_SIGMA: f64 = 2.354_820_045_030_949;

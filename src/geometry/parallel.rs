@@ -96,6 +96,17 @@ pub fn even_angles_deg(views: usize, arc_deg: f64, start_deg: f64, endpoint: boo
     (0..views).map(|view| start_deg + arc_deg * view as f64 / steps as f64).collect()
 }
 
+/// Whether the views go all the way round, with no gap much wider than is usual among them.
+pub(crate) fn is_full_circle(angles_deg: &[f64]) -> bool {
+    let mut angles: Vec<_> = angles_deg.iter().map(|angle| angle.rem_euclid(360.0)).collect();
+    angles.sort_by(f64::total_cmp);
+    angles.dedup_by(|a, b| *a - *b < 1e-4);
+    let ends =
+        angles.first().zip(angles.last()).map_or(360.0, |(first, last)| first + 360.0 - last);
+    let widest = angles.array_windows().map(|[angle, next]| next - angle).fold(ends, f64::max);
+    widest <= (720.0 / angles.len() as f64).clamp(10.0, 120.0)
+}
+
 impl ParallelBeam {
     /// A centred detector, strips, and a square image with a pixel for each bin.
     pub fn new(angles_deg: Vec<f64>, bins: usize) -> Self {
@@ -152,21 +163,20 @@ impl ParallelBeam {
         self.footprint == Footprint::Strip && self.grid.pixel_bins == 1.0
     }
 
-    /// Whether the views go all the way round, with no gap much wider than is usual among them.
-    pub(crate) fn is_full_circle(&self) -> bool {
-        let mut angles: Vec<_> =
-            self.angles_deg.iter().map(|angle| angle.rem_euclid(360.0)).collect();
-        angles.sort_by(f64::total_cmp);
-        angles.dedup_by(|a, b| *a - *b < 1e-4);
-        let ends =
-            angles.first().zip(angles.last()).map_or(360.0, |(first, last)| first + 360.0 - last);
-        let widest = angles.array_windows().map(|[angle, next]| next - angle).fold(ends, f64::max);
-        widest <= (720.0 / angles.len() as f64).clamp(10.0, 120.0)
+    /// The radius of the image. That is [`Self::field_bins`], unless the image was made wider than the
+    /// detector, for a body that is.
+    pub fn reach_bins(&self) -> f64 {
+        let Grid { rows, columns, pixel_bins, .. } = self.grid;
+        let width = rows.max(columns) as f64 * pixel_bins;
+        // Coarse pixels seldom fit the detector exactly.
+        let is_wider = width > self.bins as f64 + pixel_bins.max(1.0);
+        self.field_bins().max(if is_wider { 0.5 * width } else { 0.0 })
     }
 
-    /// The radius of the image: to the detector's nearer end, or over a full circle its farther.
-    pub fn reach_bins(&self) -> f64 {
+    /// The radius that is seen from every direction: to the detector's nearer end, or over a full
+    /// circle its farther.
+    pub fn field_bins(&self) -> f64 {
         let (below, above) = (self.centre_bin + 0.5, self.bins as f64 - 0.5 - self.centre_bin);
-        if self.is_full_circle() { below.max(above) } else { below.min(above) }
+        if is_full_circle(&self.angles_deg) { below.max(above) } else { below.min(above) }
     }
 }

@@ -117,6 +117,31 @@ impl PetScanner {
         self.segments.iter().map(|segment| segment.positions).sum()
     }
 
+    /// For each sinogram, its segment, and its middle's distance along the axis from the scanner's, in
+    /// planes.
+    pub(crate) fn sinogram_places(&self) -> impl Iterator<Item = (&Segment, f64)> {
+        self.segments.iter().flat_map(|segment| {
+            let middle = 0.5 * (segment.positions as f64 - 1.0);
+            let place = move |position| (position as f64 - middle) * segment.stride() as f64;
+            (0..segment.positions).map(move |position| (segment, place(position)))
+        })
+    }
+
+    /// How many pairs of rings are summed in each sinogram. With a span of 1 that is always 1.
+    pub fn ring_pairs(&self) -> Vec<usize> {
+        let last = self.rings as i32 - 1;
+        let pairs = |(segment, place): (&Segment, f64)| {
+            // A pair's plane is the sum of its rings, which has the parity of their difference.
+            let sum = last + place.round() as i32;
+            let [low, high] = segment.ring_differences;
+            let exists = |difference: &i32| {
+                (sum + difference) % 2 == 0 && difference.abs() <= sum.min(2 * last - sum)
+            };
+            (low..=high).filter(exists).count().max(1)
+        };
+        self.sinogram_places().map(pairs).collect()
+    }
+
     /// φ. A mashed view lies midway between those that it sums.
     pub fn angle_deg(&self, view: usize) -> f64 {
         let mashed = if self.detectors.is_multiple_of(2 * self.views) {

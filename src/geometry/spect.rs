@@ -14,10 +14,30 @@ const MAX_SIDE: usize = 1024;
 pub struct SpectView {
     /// φ.
     pub angle_deg: f64,
-    /// From the axis to the collimator's face.
+    /// From the axis to the collimator's face, or [`Self::UNKNOWN_RADIUS`].
     pub radius_mm: f64,
     /// Where the axis falls, from the middle of a row.
     pub offset_mm: f64,
+}
+
+impl SpectView {
+    /// The radius of a scan that gives none. Only the blur needs one.
+    pub const UNKNOWN_RADIUS: f64 = f64::INFINITY;
+
+    /// The runs of views that are equal steps apart. Each is one head's rotation, unless the next
+    /// begins just where it ends.
+    pub fn sweeps(views: &[Self]) -> Vec<std::ops::Range<usize>> {
+        let step = |view: usize| views[view].angle_deg - views[view - 1].angle_deg;
+        let mut sweeps = Vec::new();
+        let mut start = 0;
+        while start < views.len() {
+            let is_in_step = |&view: &usize| (step(view) - step(start + 1)).abs() < 1e-6;
+            let end = start + 1 + (start + 1..views.len()).take_while(is_in_step).count();
+            sweeps.push(start..end);
+            start = end;
+        }
+        sweeps
+    }
 }
 
 /// A Gaussian blur whose variance is `(face + slope·depth)² + intrinsic²`.
@@ -61,6 +81,8 @@ pub struct SpectCamera {
     pub row_mm: f64,
     /// From one bin to the next.
     pub bin_mm: f64,
+    /// Voxels along each side of the image's slices.
+    pub side: usize,
     /// Bins at each end of a row that only pad the frame.
     pub padding: usize,
     /// Rows at the start, and at the end, that do so. The slices that face them are not reconstructed.
@@ -68,6 +90,15 @@ pub struct SpectCamera {
 }
 
 impl SpectCamera {
+    /// Frames of `[rows, bins]` with these spacings and no padding, and an image as wide as they are.
+    pub fn new(
+        views: Vec<SpectView>,
+        [rows, bins]: [usize; 2],
+        [row_mm, bin_mm]: [f64; 2],
+    ) -> Self {
+        Self { views, rows, bins, row_mm, bin_mm, side: bins, padding: 0, padded_rows: [0; 2] }
+    }
+
     /// Fails unless a scan of this size is within the limits.
     pub(crate) fn check_size(views: usize, rows: usize, bins: usize) -> Result<()> {
         super::check_views(views)?;
@@ -82,6 +113,12 @@ impl SpectCamera {
     /// Fails unless every size and length is in range.
     pub fn validate(&self) -> Result<()> {
         Self::check_size(self.views.len(), self.rows, self.bins)?;
+        ensure!(
+            (1..=MAX_SIDE).contains(&self.side),
+            Usage,
+            "an image {} voxels wide: the limit is {MAX_SIDE}",
+            self.side
+        );
         ensure!(self.padded_rows.iter().sum::<usize>() < self.rows, Input, "every row is padding");
         let (row_mm, bin_mm, width) = (self.row_mm, self.bin_mm, self.bin_mm * self.bins as f64);
         ensure!(
@@ -91,12 +128,13 @@ impl SpectCamera {
         );
         for &SpectView { angle_deg, radius_mm, offset_mm } in &self.views {
             ensure!(
-                angle_deg.abs() < 1e6 && offset_mm.abs() < 0.1 * width,
+                angle_deg.abs() < 1e6 && offset_mm.abs() < 0.25 * width,
                 Input,
                 "an angle or the centre of rotation is out of range"
             );
             ensure!(
-                (width / 10.0..=5000.0).contains(&radius_mm),
+                (width / 10.0..=5000.0).contains(&radius_mm)
+                    || radius_mm == SpectView::UNKNOWN_RADIUS,
                 Input,
                 "an orbit radius of {radius_mm} mm does not suit a detector {width:.0} mm wide, and may be in other units: give it in mm with --radius"
             );
@@ -104,13 +142,28 @@ impl SpectCamera {
         Ok(())
     }
 
-    /// The image, which has the detector's spacings.
-    pub fn grid(&self) -> VoxelGrid {
-        VoxelGrid::on_axis(self.rows, self.bins, self.bin_mm, self.row_mm)
+    /// φ for each view.
+    pub fn angles_deg(&self) -> Vec<f64> {
+        self.views.iter().map(|view| view.angle_deg).collect()
     }
 
-    /// Voxels farther than this from the axis are not reconstructed.
+    /// The bin that the axis falls on, on average over the views.
+    pub fn centre_bin(&self) -> f64 {
+        let offsets_mm: f64 = self.views.iter().map(|view| view.offset_mm).sum();
+        0.5 * (self.bins as f64 - 1.0) + offsets_mm / self.views.len() as f64 / self.bin_mm
+    }
+
+    /// The image, which has the detector's spacings.
+    pub fn grid(&self) -> VoxelGrid {
+        VoxelGrid::on_axis(self.rows, self.side, self.bin_mm, self.row_mm)
+    }
+
+    /// Voxels farther than this from the axis are not reconstructed. That is where the detector ends,
+    /// unless the image was made wider than the frames, for a body that is.
     pub fn reach_mm(&self) -> f64 {
+        if self.side > self.bins {
+            return 0.5 * self.side as f64 * self.bin_mm;
+        }
         (0.5 * self.bins as f64 - self.padding as f64) * self.bin_mm
     }
 }

@@ -6,7 +6,7 @@ use ndarray::{Array3, Zip};
 use super::Spacing;
 
 /// A grid whose columns, rows and slices follow x, y and z.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct VoxelGrid {
     /// `[slice, row, column]`.
     pub shape: [usize; 3],
@@ -27,6 +27,20 @@ impl VoxelGrid {
         }
     }
 
+    /// Where an array of this grid's shape lies, if it fills the grid.
+    pub fn placement(&self) -> Placement {
+        Placement { origin_mm: self.origin_mm, steps_mm: Matrix3::from_diagonal(&self.voxel_mm) }
+    }
+
+    /// Where an array of this shape and these voxels lies, if it is centred on the grid.
+    pub fn centred(&self, shape: [usize; 3], voxel_mm: Vector3<f64>) -> Placement {
+        let half = |shape: [usize; 3], voxel_mm: Vector3<f64>| {
+            Vector3::from_fn(|axis, _| 0.5 * (shape[2 - axis] as f64 - 1.0) * voxel_mm[axis])
+        };
+        let origin_mm = self.origin_mm + half(self.shape, self.voxel_mm) - half(shape, voxel_mm);
+        Self { shape, voxel_mm, origin_mm }.placement()
+    }
+
     /// The distances between neighbours.
     pub fn spacing(&self) -> Spacing {
         Spacing { slice: Some(self.voxel_mm.z), row: self.voxel_mm.y, column: self.voxel_mm.x }
@@ -39,6 +53,29 @@ impl VoxelGrid {
             offset(column, self.shape[2]) * self.voxel_mm.x,
             offset(row, self.shape[1]) * self.voxel_mm.y,
         )
+    }
+}
+
+/// How a scanner's x, y and z lie in the patient: each runs with the patient's own, or against it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct PatientAxes {
+    /// For x, y and z, whether it runs toward the right, the front and the feet.
+    pub reversed: [bool; 3],
+}
+
+impl PatientAxes {
+    /// The scanner's axes are the patient's.
+    pub const SAME: Self = Self { reversed: [false; 3] };
+
+    /// 1 or −1 for each axis.
+    pub fn signs(self) -> [f64; 3] {
+        self.reversed.map(|is_reversed| if is_reversed { -1.0 } else { 1.0 })
+    }
+
+    /// From the scanner's coordinates to the patient's, or back.
+    pub fn reflect(self, placement: Placement) -> Placement {
+        let mirror = Matrix3::from_diagonal(&self.signs().into());
+        Placement { origin_mm: mirror * placement.origin_mm, steps_mm: mirror * placement.steps_mm }
     }
 }
 

@@ -106,6 +106,17 @@ impl Input {
         }
     }
 
+    /// As [`Self::volume`], but it may hold NaN.
+    pub(crate) fn volume_with_nan(&self) -> Result<Volume> {
+        match self.value.as_deref() {
+            Some(InMemory::Array(array)) if !array.is_empty() => {
+                Volume::of(array.clone()).map_err(|error| error.in_file(self))
+            }
+            Some(_) => self.volume(),
+            None => super::volume::read_volume_with_nan(self),
+        }
+    }
+
     pub(crate) fn matrix(&self, rows: usize) -> Result<CsMatI<f64, u32, usize>> {
         match self.value.as_deref() {
             None => super::read_matrix(self, rows),

@@ -16,6 +16,7 @@ mod study;
 mod table;
 mod tiff;
 mod triplets;
+mod volume;
 
 use std::fs::File;
 use std::io::BufReader;
@@ -31,11 +32,12 @@ pub use input::{InMemory, Input};
 pub use interfile::write_scan;
 pub use output::{Output, Outputs};
 pub(crate) use picture::{decode_picture, write_png};
+pub(crate) use study::parse_template;
 pub use study::{
-    Acquisition, Description, Direction, Format, Scanner, Stated, VOLUME_FORMATS, Volume, Window,
-    read_acquisition, read_volume, write_volume,
+    Acquisition, Corrected, Direction, Format, Scanner, Stated, Window, read_acquisition,
 };
-pub(crate) use study::{is_image, parse_template};
+pub use volume::{Coordinates, Description, VOLUME_FORMATS, Volume, read_volume, write_volume};
+pub(crate) use volume::{DicomSeries, is_image};
 
 use crate::error::{Error, Result, ensure, fail};
 use table::Table;
@@ -47,7 +49,9 @@ pub const ARRAY_FORMATS: &[&str] = &["npy", "tif", "tiff", "png"];
 pub const MATRIX_FORMATS: &[&str] = &["mtx", "npz"];
 
 /// The number type of a file that is written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize, serde::Deserialize,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Precision {
     /// Single precision
@@ -79,12 +83,12 @@ fn read_with<T>(path: &Path, parse: impl FnOnce(BufReader<File>, u64) -> Result<
 
 /// Reads an array of finite numbers from `.npy`, TIFF or a text table, by the file's extension.
 pub fn read_array(path: &Path) -> Result<ArrayD<f64>> {
-    read_numbers(path, false)
+    require_finite(read_numbers(path, false)?).map_err(|error| error.in_file(path))
 }
 
 /// As [`read_array`], for a file that holds a single row or column.
 pub fn read_list(path: &Path) -> Result<Vec<f64>> {
-    let array = read_numbers(path, true)?;
+    let array = require_finite(read_numbers(path, true)?).map_err(|error| error.in_file(path))?;
     ensure!(
         array.shape().contains(&array.len()),
         Input,
@@ -108,18 +112,23 @@ fn read_numbers(path: &Path, is_list: bool) -> Result<ArrayD<f64>> {
                 "unknown format: arrays are read from .npy, .tif, .csv, .tsv, .txt and .dat; SPECT and PET from DICOM, or an Interfile header such as .hs"
             ),
         };
-        require_finite(array)
+        ensure!(!array.is_empty(), Input, "the array is empty: its shape is {:?}", array.shape());
+        Ok(array)
     })
 }
 
 /// Reads any picture as its brightness, or an array as [`read_array`] does.
 pub fn read_picture(path: &Path) -> Result<ArrayD<f64>> {
+    require_finite(read_picture_with_nan(path)?).map_err(|error| error.in_file(path))
+}
+
+fn read_picture_with_nan(path: &Path) -> Result<ArrayD<f64>> {
     match extension(path).as_str() {
         "png" | "jpg" | "jpeg" | "bmp" => read_with(path, |file, _| decode_picture(file)),
-        "tif" | "tiff" => read_array(path).or_else(|error| {
-            read_with(path, |file, _| require_finite(decode_picture(file)?)).or(Err(error))
-        }),
-        _ => read_array(path),
+        "tif" | "tiff" if read_with(path, |file, _| tiff::is_picture(file))? => {
+            read_with(path, |file, _| decode_picture(file))
+        }
+        _ => read_numbers(path, false),
     }
 }
 

@@ -6,9 +6,9 @@ use nalgebra::{Matrix3, Quaternion, UnitQuaternion, Vector3};
 use ndarray::{Array3, ArrayView3};
 
 use super::raw::{Encoding, Kind, write_floats};
-use super::study::{Description, Volume};
+use super::volume::{Coordinates, Description, Volume};
 use crate::error::{Result, ensure, fail};
-use crate::geometry::Placement;
+use crate::geometry::{PatientAxes, Placement};
 use crate::memory;
 
 /// The header's length, and the places of its fields.
@@ -23,6 +23,9 @@ const QFORM_CODE: usize = 252;
 const QUATERN: usize = 256;
 const SROW: usize = 280;
 const MAGIC: usize = 344;
+
+/// How the description of an image that we wrote begins.
+const OUR_DESCRIPTION: &str = "recon; unit: ";
 
 pub(super) fn read(file: impl Read, len: u64, is_compressed: bool) -> Result<Volume> {
     // Deflate cannot shrink by more than this, so a header that promises more is false.
@@ -82,12 +85,14 @@ pub(super) fn read(file: impl Read, len: u64, is_compressed: bool) -> Result<Vol
         &mut std::io::sink(),
     )?;
     let mut values = Array3::zeros([3, 2, 1].map(|axis| side(axis) as usize));
-    encoding.read(&mut source, values.as_slice_mut().unwrap_or_default(), scaling)?;
+    encoding.with_nan().read(&mut source, values.as_slice_mut().unwrap_or_default(), scaling)?;
     // Only the stream's end checks what was unpacked.
     std::io::copy(&mut source.take(1 << 20), &mut std::io::sink())?;
 
     let unit_mm = [1.0, 1000.0, 1.0, 0.001][usize::from(header[XYZT_UNITS] & 3)];
-    let own = if codes[1] > 0.0 {
+    // Where we claim no sides, the rows of the affine still hold the scanner's coordinates.
+    let is_ours = header[DESCRIP..].starts_with(OUR_DESCRIPTION.as_bytes());
+    let own = if codes[1] > 0.0 || (is_ours && codes[0] == 0.0) {
         let rows = nalgebra::Matrix3x4::from_row_slice(&floats(SROW, 12)?);
         Some((rows.fixed_columns::<3>(0).into(), rows.column(3).into()))
     } else if codes[0] > 0.0 {
@@ -117,6 +122,7 @@ pub(super) fn read(file: impl Read, len: u64, is_compressed: bool) -> Result<Vol
     Ok(Volume {
         values,
         placement,
+        coordinates: if is_ours { Coordinates::Ours } else { Coordinates::Patient },
         voxel_mm: Some([1, 2, 3].map(|axis| pixdim[axis].abs() * unit_mm)),
         ..Volume::default()
     })
@@ -131,8 +137,23 @@ pub(super) fn write(
 ) -> Result<()> {
     let mut comment = description.settings.as_bytes().to_vec();
     comment.resize((comment.len() + 8).next_multiple_of(16) - 8, b' ');
-    let ((slices, rows, columns), size, origin) =
-        (image.dim(), description.grid.voxel_mm, description.grid.origin_mm);
+    let (slices, rows, columns) = image.dim();
+    let size = description.grid.voxel_mm;
+    // Viewers label the patient's sides whenever a code is not 0.
+    let code = usize::from(description.patient_axes.is_some());
+    let axes = description.patient_axes.unwrap_or(PatientAxes::SAME);
+    let to_nifti = PatientAxes { reversed: [true, true, false] };
+    let Placement { origin_mm: origin, steps_mm } =
+        to_nifti.reflect(axes.reflect(description.grid.placement()));
+    let step = steps_mm.diagonal();
+    // The quaternion is that of a half turn, or of none. A mirror image takes a factor of −1 on z.
+    let handedness = step.product().signum();
+    let turn = match (step.x > 0.0, step.y > 0.0) {
+        (true, true) => [0.0, 0.0, 0.0],
+        (true, false) => [1.0, 0.0, 0.0],
+        (false, true) => [0.0, 1.0, 0.0],
+        (false, false) => [0.0, 0.0, 1.0],
+    };
     let shorts = |values: &[usize]| {
         Vec::from_iter(values.iter().flat_map(|&value| (value as u16).to_le_bytes()))
     };
@@ -149,17 +170,27 @@ pub(super) fn write(
         (DATATYPE, shorts(&[16, 32])),
         (
             PIXDIM,
-            floats(&[1.0, size.x, size.y, size.z, 1.0, 1.0, 1.0, 1.0, header.len() as f64, 1.0]),
+            floats(&[
+                handedness,
+                size.x,
+                size.y,
+                size.z,
+                1.0,
+                1.0,
+                1.0,
+                1.0,
+                header.len() as f64,
+                1.0,
+            ]),
         ),
         (XYZT_UNITS, vec![2]),
-        (DESCRIP, format!("recon; unit: {}", description.unit).into_bytes()),
-        (QFORM_CODE, shorts(&[1, 1])),
-        (QUATERN, floats(&[0.0, 0.0, 1.0, -origin.x, -origin.y, origin.z])),
+        (DESCRIP, format!("{OUR_DESCRIPTION}{}", description.unit).into_bytes()),
+        (QFORM_CODE, shorts(&[code, code])),
+        (QUATERN, floats(&[turn, origin.into()].concat())),
         (
             SROW,
             floats(&[
-                -size.x, 0.0, 0.0, -origin.x, 0.0, -size.y, 0.0, -origin.y, 0.0, 0.0, size.z,
-                origin.z,
+                step.x, 0.0, 0.0, origin.x, 0.0, step.y, 0.0, origin.y, 0.0, 0.0, step.z, origin.z,
             ]),
         ),
         (MAGIC, b"n+1\0".to_vec()),

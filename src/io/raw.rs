@@ -19,6 +19,7 @@ pub(super) enum Kind {
 pub(super) struct Encoding {
     pub bytes: usize,
     decode: fn(&[u8], &mut [f64]),
+    allows_nan: bool,
 }
 
 impl Encoding {
@@ -57,7 +58,12 @@ impl Encoding {
             (Kind::Half, 2) => |bytes, values| halves(f16::from_le_bytes, bytes, values),
             _ => fail!(Input, "its numbers are {kind:?} of {bytes} bytes, which is no known type"),
         };
-        Ok(Self { bytes, decode })
+        Ok(Self { bytes, decode, allows_nan: false })
+    }
+
+    /// The same, but [`Self::read`] lets NaN through.
+    pub fn with_nan(self) -> Self {
+        Self { allows_nan: true, ..self }
     }
 
     /// Reads `len` numbers, and hands them over a cacheful at a time.
@@ -91,7 +97,8 @@ impl Encoding {
                 .zip(numbers)
                 .for_each(|(value, number)| *value = slope * number + intercept);
             let is_finite = values.iter().fold(true, |all, value| all & value.is_finite());
-            ensure!(is_finite, Input, "it holds a value that is not finite");
+            let is_allowed = || self.allows_nan && !values.iter().any(|value| value.is_infinite());
+            ensure!(is_finite || is_allowed(), Input, "it holds a value that is not finite");
             Ok(())
         })
     }

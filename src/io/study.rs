@@ -1,17 +1,14 @@
-//! Scans and images that carry their own geometry, whatever their format.
+//! Scans that carry their own geometry, whatever their format.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use ndarray::{Array3, ArrayView3};
+use ndarray::Array3;
 
 use super::dicom::{self, Source};
-use super::{Output, Precision, extension, interfile, nifti, read_picture, read_with, write_array};
-use crate::error::{Error, Result, ensure, fail};
-use crate::geometry::{PetScanner, Placement, SpectCamera, VoxelGrid};
-
-/// The extensions that [`write_volume`] knows.
-pub const VOLUME_FORMATS: &[&str] = &["nii.gz", "nii", "dcm", "hv", "npy", "tif", "tiff", "png"];
+use super::{extension, interfile};
+use crate::error::{Error, Result, fail};
+use crate::geometry::{PatientAxes, PetScanner, SpectCamera};
 
 /// A format that has a header with a geometry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -39,6 +36,7 @@ impl Format {
             "dcm" | "ima" => Some(Self::Dicom),
             "hs" | "hv" | "h33" => Some(Self::Interfile),
             "csv" | "tsv" | "npy" | "tif" | "tiff" => None,
+            _ if dicom::is_dicom(&start) => Some(Self::Dicom),
             _ => encoding_rs::UTF_8
                 .decode(&start)
                 .0
@@ -53,9 +51,9 @@ impl Format {
 pub(super) fn companions(path: &Path) -> Vec<PathBuf> {
     match Format::of(path) {
         Some(Format::Interfile) => {
-            Vec::from_iter(interfile::Header::read(path).and_then(|header| header.data_path()))
+            interfile::Header::read(path).map_or_default(|header| header.companions())
         }
-        Some(Format::Dicom) => dicom::files(path).unwrap_or_default(),
+        Some(Format::Dicom) if path.is_dir() => dicom::files(path).unwrap_or_default(),
         _ => Vec::new(),
     }
 }
@@ -116,7 +114,8 @@ impl Scanner {
             Self::Spect(camera) => {
                 let views = camera.views.iter().flat_map(|view| {
                     let (sin, cos) = view.angle_deg.to_radians().sin_cos();
-                    [sin, cos, view.radius_mm / 100.0]
+                    // A radius that neither header gives is no difference.
+                    [sin, cos, view.radius_mm.min(1e6) / 100.0]
                 });
                 (
                     Vec::new(),
@@ -173,6 +172,19 @@ impl std::fmt::Display for Window {
     }
 }
 
+/// What a file says that its values have been corrected for, or have the correction for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Corrected {
+    /// Photons that the body absorbed.
+    pub attenuation: bool,
+    /// Scattered photons.
+    pub scatter: bool,
+    /// PET's random coincidences.
+    pub randoms: bool,
+    /// The detectors' efficiencies.
+    pub normalisation: bool,
+}
+
 /// A SPECT or PET scan.
 pub struct Acquisition {
     /// Its geometry.
@@ -185,10 +197,34 @@ pub struct Acquisition {
     pub durations_s: Option<Vec<f64>>,
     /// Where the axis meets the first slice, in the patient's coordinates.
     pub axis_mm: [f64; 3],
+    /// How its axes lie in the patient, if the file fixes that.
+    pub patient_axes: Option<PatientAxes>,
+    /// What must not be corrected again.
+    pub corrected: Corrected,
+    /// The habits of its writer that were applied, in words.
+    pub habits: Vec<String>,
     /// What the user should know of how it was read.
     pub remarks: Vec<String>,
     /// The DICOM file's attributes, which only DICOM output may repeat.
     pub source: Option<Source>,
+}
+
+impl Acquisition {
+    /// A geometry with no counts, of which nothing else is known.
+    pub fn of(scanner: Scanner) -> Self {
+        Self {
+            scanner,
+            windows: vec![Window::default()],
+            counts: Vec::new(),
+            durations_s: None,
+            axis_mm: [0.0; 3],
+            patient_axes: None,
+            corrected: Corrected::default(),
+            habits: Vec::new(),
+            remarks: Vec::new(),
+            source: None,
+        }
+    }
 }
 
 /// The geometry that the text of an Interfile header gives.
@@ -209,89 +245,4 @@ pub fn read_acquisition(path: &Path, stated: &Stated, with_counts: bool) -> Resu
             .and(Err(Error::Input("it is neither Interfile nor DICOM".into()))),
     }
     .map_err(|error| error.in_file(path))
-}
-
-/// An image as its file has it.
-#[derive(Default)]
-pub struct Volume {
-    /// `[slice, row, column]`.
-    pub values: Array3<f64>,
-    /// Where it is, if the file says.
-    pub placement: Option<Placement>,
-    /// Along columns, rows and slices, if the file says.
-    pub voxel_mm: Option<[f64; 3]>,
-    /// DICOM's name for its coordinates.
-    pub frame_of_reference: Option<String>,
-    /// For a CT, the tube's voltage if it is known.
-    pub ct_kilovolts: Option<f64>,
-}
-
-impl Volume {
-    pub(super) fn of(array: ndarray::ArrayD<f64>) -> Result<Self> {
-        ensure!(array.ndim() <= 3, Input, "an image has at most three dimensions");
-        Ok(Self { values: super::as_pages(array.view()).to_owned(), ..Self::default() })
-    }
-}
-
-/// Whether a file with a header holds an image, rather than a scan.
-pub(crate) fn is_image(path: &Path) -> bool {
-    match Format::of(path) {
-        Some(Format::Interfile) => {
-            interfile::Header::read(path).is_ok_and(|header| header.is_image())
-        }
-        Some(Format::Dicom) => path.is_dir() || dicom::is_image(path),
-        format => format == Some(Format::Nifti),
-    }
-}
-
-/// Reads an image from Interfile, NIfTI, a DICOM file or series, an array or a picture.
-pub fn read_volume(path: &Path) -> Result<Volume> {
-    let volume = match Format::of(path) {
-        Some(Format::Interfile) => interfile::Header::read(path)
-            .and_then(|header| header.volume())
-            .map_err(|error| error.in_file(path))?,
-        Some(Format::Dicom) => dicom::read_volume(path).map_err(|error| error.in_file(path))?,
-        Some(Format::Nifti) => {
-            read_with(path, |file, len| nifti::read(file, len, extension(path) == "nii.gz"))?
-        }
-        None => Volume::of(read_picture(path)?).map_err(|error| error.in_file(path))?,
-    };
-    ensure!(
-        volume.placement.is_none_or(|placement| placement.is_valid()),
-        Input,
-        "{}: its voxels' positions are not finite, or span no volume",
-        path.display()
-    );
-    Ok(volume)
-}
-
-/// What is stored with an image.
-pub struct Description<'a> {
-    /// Where its voxels are.
-    pub grid: &'a VoxelGrid,
-    /// PET, rather than SPECT.
-    pub is_pet: bool,
-    /// Of its values.
-    pub unit: &'a str,
-    /// How it was made, as one line of JSON with no user's text in it.
-    pub settings: &'a str,
-    /// The scan that it was made from.
-    pub source: Option<&'a Source>,
-}
-
-/// Writes `[slice, row, column]`, in the one of [`VOLUME_FORMATS`] that `output` names.
-pub fn write_volume(
-    output: &Output,
-    image: ArrayView3<f64>,
-    description: &Description,
-    precision: Precision,
-) -> Result<()> {
-    match extension(output.path()).as_str() {
-        format @ ("nii" | "nii.gz") => {
-            output.write(|file| nifti::write(file, image, description, format == "nii.gz"))
-        }
-        "dcm" => output.write(|file| dicom::write(file, image, description)),
-        "hv" => interfile::write_image(output, image, description),
-        _ => write_array(output, image.into_dyn(), precision),
-    }
 }

@@ -3,11 +3,15 @@
 use super::watch::Convergence;
 use super::{ecm, info, reconstruct, verify};
 use crate::em::Stop;
+use crate::geometry::SpectView;
 use crate::monitor::{Claim, Figure, Rate};
 use crate::report::{duration, percent, significant, three_digits};
 use crate::statistics::paper;
 
 pub(crate) type Rows = Vec<Vec<String>>;
+
+/// Scripts search a log for the word "error", so a good run does not print it.
+const FROM_PHANTOM: &str = "off the phantom by";
 
 pub(crate) fn row(label: &str, text: impl ToString) -> Vec<String> {
     vec![label.into(), text.to_string()]
@@ -42,9 +46,7 @@ pub(crate) fn reconstruction(facts: &reconstruct::Facts) -> Rows {
     );
     let Some((likelihood, deviance)) = facts.log_likelihood.zip(facts.deviance) else {
         rows.push(row("time", duration(facts.setup_seconds + facts.seconds_per_iteration)));
-        rows.extend(
-            facts.error.map(|error| row("error", format!("{} of the phantom", percent(error)))),
-        );
+        rows.extend(facts.error.map(|error| row(FROM_PHANTOM, percent(error))));
         return rows;
     };
     let deviance =
@@ -111,13 +113,9 @@ fn convergence(end: &Convergence, counts: f64) -> Rows {
     );
     if let Some((least, iteration)) = end.least_error.zip(end.least_error_iteration) {
         let error = |error| {
-            format!(
-                "{} of the phantom; least at iteration {iteration}, {}",
-                percent(error),
-                percent(least)
-            )
+            format!("{}; least at iteration {iteration}, {}", percent(error), percent(least))
         };
-        rows.push(row("error", words(end.last.get("error"), error)));
+        rows.push(row(FROM_PHANTOM, words(end.last.get("error"), error)));
     }
     rows
 }
@@ -163,7 +161,7 @@ pub(crate) fn claims(claims: &[Claim]) -> Rows {
 }
 
 pub(crate) fn estimates(facts: &ecm::Estimates) -> Rows {
-    let header = ["parameter", "estimate", "standard error"].map(String::from).to_vec();
+    let header = ["parameter", "estimate", "SE"].map(String::from).to_vec();
     let figures = facts.estimate.iter().zip(&facts.standard_errors);
     let rows = facts.parameters.iter().zip(figures).map(|(name, (&estimate, &error))| {
         // Two digits more than the standard error has, so that no estimate is cut short of it.
@@ -248,6 +246,24 @@ fn lengths(values: &[f64]) -> String {
     Vec::from_iter(values.iter().map(|&value| (value as f32).to_string())).join(" × ")
 }
 
+fn sweep(views: &[SpectView]) -> Vec<String> {
+    let first = views[0];
+    let step = views.get(1).map_or(0.0, |second| second.angle_deg - first.angle_deg);
+    let [least, most] = [f64::min, f64::max]
+        .map(|pick| views.iter().map(|view| view.radius_mm).fold(first.radius_mm, pick) as f32);
+    let radii = match least {
+        f32::INFINITY => "with no radius given".into(),
+        _ if least == most => format!("at {least} mm"),
+        _ => format!("at {least} to {most} mm"),
+    };
+    let sense = if step < 0.0 { "clockwise" } else { "anticlockwise" };
+    let (count, start) = (views.len(), first.angle_deg as f32);
+    row(
+        "sweep",
+        format!("{count} views from {start}°, {sense} in steps of {}°, {radii}", step.abs() as f32),
+    )
+}
+
 pub(crate) fn file(facts: &info::Facts) -> Rows {
     let format = facts.format.map_or_default(|format| {
         format!(", as {}", serde_json::json!(format).as_str().unwrap_or_default())
@@ -261,33 +277,9 @@ pub(crate) fn file(facts: &info::Facts) -> Rows {
         row("holds", format!("{}{format}", facts.kind)),
         row("shape", shape(&facts.shape) + axes),
     ];
-    // A sweep ends where the step from view to view changes.
-    let mut rest = &facts.views[..];
-    while let Some(first) = rest.first() {
-        let step = rest.get(1).map_or(0.0, |second| second.angle_deg - first.angle_deg);
-        let sweep;
-        (sweep, rest) = rest.split_at(
-            1 + rest
-                .windows(2)
-                .take_while(|pair| (pair[1].angle_deg - pair[0].angle_deg - step).abs() < 1e-6)
-                .count(),
-        );
-        let [least, most] = [f64::min, f64::max]
-            .map(|pick| sweep.iter().map(|view| view.radius_mm).fold(first.radius_mm, pick));
-        let (sense, radii) = (
-            if step < 0.0 { "clockwise" } else { "anticlockwise" },
-            if least == most { format!("{least}") } else { format!("{least} to {most}") },
-        );
-        rows.push(row(
-            "sweep",
-            format!(
-                "{} views from {}°, {sense} in steps of {}°, at {radii} mm",
-                sweep.len(),
-                first.angle_deg,
-                step.abs() as f32
-            ),
-        ));
-    }
+    rows.extend(
+        SpectView::sweeps(&facts.views).into_iter().map(|views| sweep(&facts.views[views])),
+    );
     rows.extend(facts.view_seconds.map(|seconds| row("each view", duration(seconds))));
     if let Some(pet) = &facts.scanner {
         let (first, last) = (
@@ -343,6 +335,13 @@ pub(crate) fn file(facts: &info::Facts) -> Rows {
             Vec::from_iter(window.into_iter().chain(figures)).join(": "),
         ));
     }
+    rows.extend(facts.has_patient_sides.map(|is_fixed| {
+        row(
+            "patient's sides",
+            if is_fixed { "fixed by the file" } else { "not fixed, so no output claims them" },
+        )
+    }));
+    rows.extend(facts.habits.iter().map(|habit| row("habit", habit)));
     rows.extend(facts.remarks.iter().map(|remark| row("note", remark)));
     rows.extend(facts.data_error.as_ref().map(|error| row("data not read", error)));
     rows

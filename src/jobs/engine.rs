@@ -158,7 +158,7 @@ impl ComputeOptions {
 }
 
 /// Runs `job` inside a pool, so that its thread works in each parallel step instead of sleeping.
-pub(super) fn with_threads<R: Send>(
+pub(crate) fn with_threads<R: Send>(
     threads: Option<usize>,
     job: impl FnOnce() -> Result<R> + Send,
 ) -> Result<R> {
@@ -177,6 +177,11 @@ pub(super) fn thread_pool(threads: Option<usize>) -> Result<rayon::ThreadPool> {
 
 /// The adapter with this number, or else the best.
 pub(super) fn adapter(number: Option<usize>) -> Result<Adapter> {
+    ensure!(
+        !Adapter::are_lost_to_fork(),
+        Device,
+        "a GPU cannot be used after a fork from a process that has used one: start the workers with \"spawn\", or use --backend cpu"
+    );
     let mut adapters = Adapter::all();
     ensure!(
         !adapters.is_empty(),

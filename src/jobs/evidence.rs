@@ -1,125 +1,226 @@
-//! Holding a sinogram against the defaults that it is read with.
+//! Holding a scan against what was stated or assumed of it, and saying what that showed.
 
 use ndarray::{Array2, Array3, ArrayView3, Axis, Zip};
 
-use super::Feedback;
-use super::beam::{BeamOptions, Centre};
-use crate::error::{Result, ensure, fail};
-use crate::geometry::ParallelBeam;
-use crate::tomography::consistency;
+use super::beam::Centre;
+use super::{Feedback, ScanOptions};
+use crate::corrections::bins::{Detector, Fault, Faults};
+use crate::corrections::geometry::{self, Contradiction};
+use crate::error::{Result, fail};
+use crate::geometry::is_full_circle;
+use crate::report::{percent, three_digits, tidy};
+use crate::tomography::{Measurement, divide_and_fill};
 
-/// The sum of the slices as `[view, bin]`, freed of what is known to distort it.
-pub(super) fn corrected(
-    counts: &Array3<f64>,
-    factors: &Option<Array3<f64>>,
-    background: &Option<Array3<f64>>,
-) -> Array2<f64> {
-    let mean = |array: &Array3<f64>| array.sum_axis(Axis(1)) / array.dim().1 as f64;
-    let mut sinogram = mean(counts);
-    if let Some(background) = background {
-        sinogram -= &mean(background);
-    }
-    if let Some(factors) = factors {
-        // A dead bin takes its neighbour's value, or a gap would look like a feature of the object.
-        Zip::from(sinogram.rows_mut()).and(mean(factors).rows()).for_each(|view, factors| {
-            let mut previous = 0.0;
-            for (value, &factor) in view.into_iter().zip(factors) {
-                previous = if factor > 0.0 { *value / factor } else { previous };
-                *value = previous;
-            }
-        });
-    }
-    sinogram
+/// Other angles that a scan may really have.
+pub(super) struct OtherAngles {
+    pub angles_deg: Vec<f64>,
+    /// What they are, such as "an arc of 180°".
+    pub what: String,
+    /// How to state them.
+    pub advice: String,
 }
 
-/// A sinogram, as a witness to its own geometry.
-pub(super) struct Evidence<'a> {
-    pub counts: ArrayView3<'a, f64>,
-    pub corrected: Array2<f64>,
+impl OtherAngles {
+    /// The same sweeps, each made `scale` times as long.
+    pub fn stretched(sweeps: &[&[f64]], scale: f64, what: String, advice: String) -> Self {
+        let stretch = |sweep: &&[f64]| {
+            Vec::from_iter(sweep.iter().map(|angle| sweep[0] + scale * (angle - sweep[0])))
+        };
+        Self { angles_deg: sweeps.iter().flat_map(stretch).collect(), what, advice }
+    }
+
+    /// The usual arcs, for sweeps that are stated to cover `arc_deg` each.
+    pub fn usual_arcs(
+        sweeps: &[&[f64]],
+        arc_deg: f64,
+        advice: impl Fn(f64) -> String,
+    ) -> Vec<Self> {
+        let shared = 360.0 / sweeps.len() as f64;
+        let mut arcs = vec![180.0, 360.0, shared, 0.5 * shared, 2.0 * arc_deg.abs()];
+        arcs.sort_by(f64::total_cmp);
+        arcs.dedup_by(|a, b| *a - *b < 1.0);
+        // Over less than a half turn in all, nearly any data fit.
+        arcs.retain(|arc| {
+            (arc / arc_deg.abs() - 1.0).abs() > 0.1 && arc * sweeps.len() as f64 > 179.0
+        });
+        let other = |arc: f64| {
+            let arc = tidy(arc.copysign(arc_deg));
+            Self::stretched(sweeps, arc / arc_deg, format!("an arc of {arc}°"), advice(arc))
+        };
+        arcs.into_iter().map(other).collect()
+    }
+}
+
+/// A scan, as a witness to its own bins and geometry.
+pub(super) struct Evidence<'s, 'a> {
+    pub scan: Measurement<'s>,
+    /// With the axis where it is unless the user says otherwise.
+    pub detector: Detector<'a>,
+    pub options: &'a ScanOptions,
     pub feedback: &'a dyn Feedback,
 }
 
-impl Evidence<'_> {
-    /// The geometry that the options give, unless the data contradict one that they left out.
-    pub fn beam(
-        &self,
-        options: &BeamOptions,
-        angles: Vec<f64>,
-        signal_is_stated: bool,
-    ) -> Result<ParallelBeam> {
-        let ((views, _, bins), sinogram) = (self.counts.dim(), self.corrected.view());
-        if let Some(path) = options.angles.as_ref().filter(|_| angles.len() != views) {
-            let hint = if self.counts.shape().contains(&angles.len()) {
-                "; another of its axes has that length, so check --layout"
-            } else {
-                ""
-            };
-            fail!(
-                Input,
-                "it has {views} views, but {} lists {} angles{hint}",
-                path.display(),
-                angles.len()
-            );
+/// What a scan showed.
+pub(super) struct Findings {
+    pub centre_bin: f64,
+    pub faults: Option<Faults>,
+    /// If the body goes on beyond the detector, the level at its ends as a share of the highest.
+    truncation: Option<f64>,
+}
+
+impl Evidence<'_, '_> {
+    /// The bins that are no measurements, if there are any and the user has not asked to keep them.
+    pub fn faults(&self, axis_bin: Option<f64>) -> Option<Faults> {
+        if self.options.keep_bins {
+            return None;
         }
-        if !signal_is_stated && let Some(level) = consistency::open_beam_level(sinogram) {
-            fail!(
-                Input,
-                "it looks like transmitted intensity, with an open beam of {level:.4e}: add --open-beam LEVEL to take its logarithm, or --emission to use it as it is"
-            );
-        }
-        if options.layout.is_none() {
-            ensure!(
-                !consistency::looks_bins_first(sinogram),
-                Input,
-                "its first axis looks like bins, not views: add --layout bins-first, or --layout skimage for radon's output (--layout views-first overrules this)"
-            );
-            ensure!(
-                !consistency::looks_slices_first(self.counts),
-                Input,
-                "its first axis looks like slices, not views: add --layout slices-first (--layout views-first overrules this)"
-            );
+        let Measurement { counts, factors, .. } = self.scan;
+        let faults = Faults::find(counts, factors, &Detector { axis_bin, ..self.detector });
+        (faults.total() > 0).then_some(faults)
+    }
+
+    /// The mean of the slices as `[view, bin]`, freed of what is known to distort it, and the views that
+    /// it has: those with any measurement.
+    pub fn sinogram(&self, faults: Option<&Faults>) -> (Array2<f64>, Vec<usize>) {
+        let Measurement { counts, factors, background } = self.scan;
+        let (views, slices, bins) = counts.dim();
+        let [mut sums, mut exposures] = [(); 2].map(|()| Array3::<f64>::zeros((views, 1, bins)));
+        let term = |array: &Option<ArrayView3<f64>>, bin, usual| {
+            array.as_ref().map_or(usual, |array| array[bin])
+        };
+        Zip::indexed(sums.rows_mut()).and(exposures.rows_mut()).par_for_each(
+            |(view, _), mut sums, mut exposures| {
+                for (slice, column) in ndarray::indices((slices, bins)) {
+                    let bin = [view, slice, column];
+                    let factor = term(&factors, bin, 1.0);
+                    if factor > 0.0 && faults.is_none_or(|faults| !faults.contains(bin)) {
+                        sums[column] += counts[bin] - term(&background, bin, 0.0);
+                        exposures[column] += factor;
+                    }
+                }
+            },
+        );
+        let kept = Vec::from_iter(
+            (0..views).filter(|&view| exposures.index_axis(Axis(0), view).sum() > 0.0),
+        );
+        let sinogram = divide_and_fill(sums, exposures.view()).remove_axis(Axis(1));
+        (sinogram.select(Axis(0), &kept), kept)
+    }
+
+    /// Finds the faults and the axis, and fails if another geometry fits far better than the stated one.
+    pub fn examine(&self, centre: Option<Centre>, others: &[OtherAngles]) -> Result<Findings> {
+        let usual_bin = self.detector.axis_bin.unwrap_or_default();
+        let known_bin = match centre {
+            Some(Centre::Bin(bin)) => Some(bin),
+            Some(Centre::Auto) => None,
+            None => Some(usual_bin),
+        };
+        let mut faults = self.faults(known_bin);
+        let (sinogram, kept) = self.sinogram(faults.as_ref());
+        let of_kept =
+            |angles_deg: &[f64]| Vec::from_iter(kept.iter().map(|&view| angles_deg[view]));
+        let angles_deg = of_kept(self.detector.angles_deg);
+
+        if !self.options.trust_geometry {
+            let other_angles =
+                Vec::from_iter(others.iter().map(|other| of_kept(&other.angles_deg)));
+            let doubted_bin = centre.is_none().then_some(usual_bin);
+            match geometry::contradiction(sinogram.view(), &angles_deg, &other_angles, doubted_bin)
+            {
+                Some(Contradiction::Angles { index, gain }) => fail!(
+                    Input,
+                    "its views do not fit the angles that they were given, and {} leaves a misfit {} times smaller: {} (--trust-geometry overrules this)",
+                    others[index].what,
+                    three_digits(gain),
+                    others[index].advice
+                ),
+                Some(Contradiction::Axis { centre_bin, gain }) => fail!(
+                    Input,
+                    "its axis of rotation is near bin {centre_bin:.1}, which leaves a misfit {} times smaller than bin {usual} does: add --centre auto, or --centre BIN (--centre {usual} or --trust-geometry overrules this)",
+                    three_digits(gain),
+                    usual = tidy(usual_bin)
+                ),
+                None => {}
+            }
         }
 
-        let mut beam = options.beam(
-            angles,
-            bins,
-            options.grid(options.size.map_or([bins; 2], |size| size.0)),
-        )?;
-        match options.centre {
-            Some(Centre::Bin(_)) => {}
-            Some(Centre::Auto) => {
-                let Some(centre) = consistency::find_centre(sinogram, &beam.angles_deg) else {
-                    fail!(
-                        Input,
-                        "--centre auto cannot find the axis: the scan is too noisy, attenuated or truncated, or its angles are wrong; give --centre BIN"
-                    );
-                };
-                // No estimate is better than a tenth of a bin, and a whole or half bin keeps every symmetry.
-                let half_bin = (2.0 * centre).round() / 2.0;
-                beam.centre_bin = if (centre - half_bin).abs() < 0.05 {
-                    half_bin
-                } else {
-                    (100.0 * centre).round() / 100.0
-                };
-                self.feedback
-                    .remark(&format!("the axis of rotation is at bin {}", beam.centre_bin));
-            }
+        let centre_bin = match known_bin {
+            Some(bin) => bin,
             None => {
-                if let Some(centre) =
-                    consistency::contradicted_centre(sinogram, &beam.angles_deg, beam.centre_bin)
-                {
-                    fail!(
-                        Input,
-                        "with these angles its axis of rotation is near bin {centre:.1}, not at the detector's centre: add --centre auto, or --centre BIN (--centre {} overrules this)",
-                        beam.centre_bin
-                    );
-                }
+                let found = self.find_centre(&sinogram, &angles_deg)?;
+                // A source on the axis looks like a hot element until the axis is known.
+                faults = faults.and_then(|_| self.faults(Some(found)));
+                found
             }
-        }
-        let field = (2.0 * beam.reach_bins() / beam.grid.pixel_bins).floor();
-        if options.size.is_none() && field > bins as f64 * 1.02 + 1.0 {
-            self.feedback.remark(&format!("the scan sees a field {field} pixels wide, and the image has {bins}: if the object is wider than that, add --size {field}"));
-        }
-        Ok(beam)
+        };
+        let truncation = geometry::truncation(sinogram.view(), is_full_circle(&angles_deg));
+        Ok(Findings { centre_bin, faults, truncation })
     }
+
+    fn find_centre(&self, sinogram: &Array2<f64>, angles_deg: &[f64]) -> Result<f64> {
+        let Some(centre) = geometry::find_centre(sinogram.view(), angles_deg) else {
+            fail!(
+                Input,
+                "--centre auto cannot find the axis: the scan is too noisy, attenuated or truncated, or its angles are wrong; give --centre BIN"
+            );
+        };
+        // No estimate is better than a tenth of a bin, and a whole or half bin keeps every symmetry.
+        let half_bin = (2.0 * centre).round() / 2.0;
+        let centre = if (centre - half_bin).abs() < 0.05 {
+            half_bin
+        } else {
+            (100.0 * centre).round() / 100.0
+        };
+        self.feedback.remark(&format!("the axis of rotation is at bin {centre}"));
+        Ok(centre)
+    }
+}
+
+impl Findings {
+    /// For an image that ends where the detector does, which is `pixels` wide.
+    pub fn remark_on_truncation(&self, pixels: usize, feedback: &dyn Feedback) {
+        if let Some(share) = self.truncation {
+            feedback.remark(&format!(
+                "the detector's ends have {} of the highest level, so the body seems wider than the image, and what lies beyond will pile up on its rim: add a --size that holds all of it, such as --size {}",
+                percent(share),
+                pixels + pixels / 4 * 2
+            ));
+        }
+    }
+}
+
+/// Gives faulty bins a factor of 0, says so, and returns how many they are. Their counts become 0 too,
+/// so that no wild value sets a scale.
+pub(super) fn leave_out(
+    faults: Option<&Faults>,
+    counts: &mut Array3<f64>,
+    factors: &mut Option<Array3<f64>>,
+    feedback: &dyn Feedback,
+) -> usize {
+    let Some(faults) = faults else { return 0 };
+    let mut whole = match factors.take() {
+        Some(own) if own.dim() == counts.dim() => own,
+        Some(one_slice) => Array3::ones(counts.dim()) * one_slice,
+        None => Array3::ones(counts.dim()),
+    };
+    faults.zero(&mut whole);
+    faults.zero(counts);
+    *factors = Some(whole);
+
+    let describe = |fault: Fault| {
+        let why = match fault {
+            Fault::Padding => "in padding outside the detector",
+            Fault::EmptyFrame => "in empty frames",
+            Fault::DeadElement => "in dead elements, which read nothing in any view",
+            Fault::HotElement => "in hot elements, which read high in every view",
+            Fault::WildValue => "with wild values, far from those of the views around",
+        };
+        (faults.count(fault) > 0).then(|| format!("{} {why}", faults.count(fault)))
+    };
+    feedback.remark(&format!(
+        "of its {} bins, these are no measurements and are left out: {} (--keep-bins keeps them)",
+        counts.len(),
+        Vec::from_iter(Fault::ALL.into_iter().filter_map(describe)).join("; ")
+    ));
+    faults.total()
 }

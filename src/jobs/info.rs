@@ -1,13 +1,15 @@
 //! `recon info`: a file as it is understood.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use ndarray::ArrayViewD;
 use serde::Serialize;
 
-use crate::Result;
 use crate::geometry::{PetScanner, SpectView};
-use crate::io::{self, Acquisition, Direction, Format, Scanner, Stated};
+use crate::io::{
+    self, Acquisition, DicomSeries, Direction, Format, Input, Scanner, Stated, Volume,
+};
+use crate::{Error, Result};
 
 /// Options of `recon info`.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -55,6 +57,10 @@ pub struct Facts {
     pub scanner: Option<PetScanner>,
     /// The values of each energy window, or of the whole file.
     pub windows: Vec<Values>,
+    /// For a scan, whether the file fixes which sides are the patient's left, back and head.
+    pub has_patient_sides: Option<bool>,
+    /// The habits of its writer that were applied.
+    pub habits: Vec<String>,
     /// What you should know of how it is read.
     pub remarks: Vec<String>,
     /// Why a header's data could not be read.
@@ -76,12 +82,18 @@ impl Values {
     fn of(values: ArrayViewD<f64>) -> Self {
         let range = values
             .fold([f64::MAX, f64::MIN], |[low, high], &value| [low.min(value), high.max(value)]);
-        Self { ranges_kev: Vec::new(), total: Some(values.sum()), range: Some(range) }
+        // A map may have NaN outside the body.
+        let total = values.fold(0.0, |sum, &value| if value.is_nan() { sum } else { sum + value });
+        Self { ranges_kev: Vec::new(), total: Some(total), range: Some(range) }
     }
 }
 
 /// Describes a file. A header whose data cannot be read is still described.
 pub fn run(options: &Options) -> Result<Facts> {
+    super::engine::with_threads(None, || describe(options))
+}
+
+fn describe(options: &Options) -> Result<Facts> {
     let (path, format) = (&options.file, Format::of(&options.file));
     if io::is_matrix(path) {
         let matrix = io::read_matrix_of(path, None)?;
@@ -102,7 +114,7 @@ pub fn run(options: &Options) -> Result<Facts> {
         });
     }
     if io::is_image(path) {
-        let volume = io::read_volume(path)?;
+        let volume = read_image(path)?;
         return Ok(Facts {
             kind: "image",
             format,
@@ -111,6 +123,8 @@ pub fn run(options: &Options) -> Result<Facts> {
             voxel_mm: volume.voxel_mm,
             origin_mm: volume.placement.map(|placement| placement.origin_mm.into()),
             windows: vec![Values::of(volume.values.view().into_dyn())],
+            habits: volume.habits,
+            remarks: volume.remarks,
             ..Facts::default()
         });
     }
@@ -128,9 +142,26 @@ pub fn run(options: &Options) -> Result<Facts> {
     Ok(Facts { format, data_error, ..describe_scan(acquisition)? })
 }
 
-fn describe_scan(
-    Acquisition { scanner, windows, counts, durations_s, axis_mm, remarks, .. }: Acquisition,
-) -> Result<Facts> {
+/// Of a folder with several series, the likeliest CT is described, and the others are listed.
+fn read_image(path: &Path) -> Result<Volume> {
+    if !path.is_dir() {
+        return Input::from(path).volume_with_nan();
+    }
+    let read = || {
+        let all = DicomSeries::find(path)?;
+        let labels = Vec::from_iter(all.iter().map(DicomSeries::label));
+        let chosen = DicomSeries::narrow(all, true, None).swap_remove(0);
+        let mut volume = chosen.read()?;
+        if labels.len() > 1 {
+            volume.remarks.push(format!("this is {}, of: {}", chosen.label(), labels.join("; ")));
+        }
+        Ok(volume)
+    };
+    read().map_err(|error: Error| error.in_file(path))
+}
+
+fn describe_scan(acquisition: Acquisition) -> Result<Facts> {
+    let Acquisition { scanner, windows, counts, durations_s, axis_mm, .. } = acquisition;
     let (grid, facts) = match scanner {
         Scanner::Spect(camera) => (
             camera.grid(),
@@ -159,7 +190,9 @@ fn describe_scan(
         image_shape: Some(grid.shape),
         voxel_mm: Some(grid.voxel_mm.into()),
         origin_mm: Some(std::array::from_fn(|axis| grid.origin_mm[axis] + axis_mm[axis])),
-        remarks,
+        has_patient_sides: Some(acquisition.patient_axes.is_some()),
+        habits: acquisition.habits,
+        remarks: acquisition.remarks,
         view_seconds: durations_s
             .map(|durations| durations.iter().sum::<f64>() / durations.len() as f64),
         windows: windows.into_iter().enumerate().map(values).collect(),

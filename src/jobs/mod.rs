@@ -15,6 +15,7 @@ mod record;
 mod reuse;
 mod scan;
 pub mod simulate;
+mod sinogram;
 mod slabs;
 mod solve;
 mod study;
@@ -24,6 +25,8 @@ mod watch;
 use std::ops::ControlFlow;
 
 pub use beam::{AxisOrder, BeamOptions, Centre, Size};
+#[cfg(feature = "python")]
+pub(crate) use engine::with_threads;
 pub use engine::{BackendChoice, Compute, ComputeOptions, Devices};
 pub use method::{AlgorithmChoice, MethodOptions, PriorChoice, PriorOptions};
 pub use operator::Operator;

@@ -1,7 +1,7 @@
 //! The files that record how a run converged.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde_json::Value;
@@ -77,7 +77,7 @@ pub(super) fn write_text(output: &Output, text: &str) -> Result<()> {
 }
 
 /// The options that were given, by name. A file name that is not Unicode has no place in JSON.
-pub(super) fn settings(options: &impl Serialize) -> serde_json::Map<String, Value> {
+fn settings(options: &impl Serialize) -> serde_json::Map<String, Value> {
     fn flatten(name: String, value: Value, into: &mut serde_json::Map<String, Value>) {
         match value {
             Value::Object(fields) => {
@@ -98,13 +98,43 @@ pub(super) fn settings(options: &impl Serialize) -> serde_json::Map<String, Valu
     given
 }
 
+/// The options that were given, with each file only marked as given. Its name may be a patient's.
+pub(super) fn anonymous_settings(options: &impl Serialize) -> serde_json::Map<String, Value> {
+    const CHOICES: [&str; 8] =
+        ["version", "algorithm", "prior", "filter", "direction", "centre", "backend", "precision"];
+    let mut settings = settings(options);
+    for (name, value) in &mut settings {
+        let is_text = value.is_string() || value[0].is_string();
+        let is_word = CHOICES.contains(&name.as_str()) || *value == "none" || *value == "auto";
+        if is_text && !is_word {
+            *value = true.into();
+        }
+    }
+    settings
+}
+
+/// A path as a page may show it. Pages are made to be sent on, and a folder is often named after its
+/// patient.
+pub(super) fn without_folders(path: &Path) -> String {
+    match path.file_name() {
+        _ if path.is_dir() => "a folder".into(),
+        Some(name) if path.parent().is_some_and(Path::is_dir) => name.to_string_lossy().into(),
+        _ => path.to_string_lossy().into(),
+    }
+}
+
 pub(super) fn settings_section(options: &impl Serialize) -> Section {
+    section_of(settings(options))
+}
+
+pub(super) fn section_of(settings: serde_json::Map<String, Value>) -> Section {
     let row = |(name, value): (String, Value)| {
-        vec![name.replace('_', "-"), value.as_str().map_or(value.to_string(), str::to_owned)]
+        let text = value.as_str().map_or(value.to_string(), |text| without_folders(text.as_ref()));
+        vec![name.replace('_', "-"), text]
     };
     Section {
         heading: "Settings",
         has_header: false,
-        rows: settings(options).into_iter().map(row).collect(),
+        rows: settings.into_iter().map(row).collect(),
     }
 }

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use ndarray::{Array3, ArrayD};
 
 use super::beam::{BeamOptions, Size};
-use super::evidence::{Evidence, corrected};
+use super::evidence::{Evidence, leave_out};
 use super::study::Study;
-use super::{Feedback, refuse};
+use super::{Feedback, refuse, sinogram};
+use crate::corrections::bins::Detector;
 use crate::error::{Error, Result, ensure, fail};
 use crate::geometry::Spacing;
 use crate::io::Input;
@@ -34,6 +35,12 @@ pub struct ScanOptions {
     /// SCAN is counts or line integrals, although it looks like transmitted intensity
     #[arg(long)]
     pub emission: bool,
+    /// Use every bin, even padding, empty frames, dead or hot columns and wild values
+    #[arg(long)]
+    pub keep_bins: bool,
+    /// Use the angles and the axis as stated, although others fit the data far better
+    #[arg(long)]
+    pub trust_geometry: bool,
 }
 
 /// A scan in memory. Its arrays are `[view, slice, bin]`.
@@ -47,6 +54,8 @@ pub(super) struct Scan {
     pub image_shape: Vec<usize>,
     /// What the user says of a bare stack's slices, in bin widths.
     pub slice_spacing: Option<f64>,
+    /// How many bins were found to be no measurements.
+    pub faulty_bins: usize,
     /// For SPECT and PET.
     pub study: Option<Study>,
 }
@@ -64,6 +73,7 @@ impl Scan {
             background: None,
             image_shape,
             slice_spacing: None,
+            faulty_bins: 0,
             study: None,
         }
     }
@@ -76,9 +86,7 @@ impl Scan {
     }
 
     pub fn measurement(&self) -> Measurement<'_> {
-        let [factors, background] = [&self.factors, &self.background]
-            .map(|array| array.as_ref().and_then(|array| array.broadcast(self.counts.dim())));
-        Measurement { counts: self.counts.view(), factors, background }
+        measurement(&self.counts, &self.factors, &self.background)
     }
 
     pub fn space_slices(&mut self, spacing: Option<f64>) -> Result<()> {
@@ -120,7 +128,7 @@ impl Scan {
     /// Reads an image of this scan, as `[slice, row, column]`. One slice serves for a whole stack.
     pub fn read_image(&self, path: &Input) -> Result<Array3<f64>> {
         if let Some(study) = &self.study {
-            let image = study.place(path.volume()?, path).map_err(|error| error.in_file(path))?;
+            let image = study.place_own(path.volume()?).map_err(|error| error.in_file(path))?;
             ensure!(
                 image.iter().all(|&value| value >= 0.0),
                 Input,
@@ -152,6 +160,17 @@ impl Scan {
     }
 }
 
+/// Factors or a background of one slice serve for all.
+pub(super) fn measurement<'a>(
+    counts: &'a Array3<f64>,
+    factors: &'a Option<Array3<f64>>,
+    background: &'a Option<Array3<f64>>,
+) -> Measurement<'a> {
+    let [factors, background] = [factors, background]
+        .map(|array| array.as_ref().and_then(|array| array.broadcast(counts.dim())));
+    Measurement { counts: counts.view(), factors, background }
+}
+
 pub(super) fn require_not_negative<D: ndarray::Dimension>(
     array: &ndarray::Array<f64, D>,
 ) -> Result<()> {
@@ -165,13 +184,15 @@ impl ScanOptions {
         [&self.matrix, &self.factors, &self.background].into_iter().flatten().map(Input::as_path)
     }
 
-    pub(super) fn given(&self) -> [(&'static str, bool); 5] {
+    pub(super) fn given(&self) -> [(&'static str, bool); 7] {
         [
             ("--matrix", self.matrix.is_some()),
             ("--factors", self.factors.is_some()),
             ("--background", self.background.is_some()),
             ("--open-beam", self.open_beam.is_some()),
             ("--emission", self.emission),
+            ("--keep-bins", self.keep_bins),
+            ("--trust-geometry", self.trust_geometry),
         ]
     }
 
@@ -195,7 +216,7 @@ impl ScanOptions {
         };
         let array = path.array()?;
         let has_slice_axis = array.ndim() == 3;
-        let counts = standardise(array)
+        let mut counts = standardise(array)
             .and_then(|counts| self.take_logarithm(counts))
             .map_err(|error| error.in_file(path))?;
         let companion = |path: &Input| {
@@ -213,7 +234,7 @@ impl ScanOptions {
                 });
             fitted.map_err(|error| error.in_file(path))
         };
-        let factors = self.factors.as_ref().map(companion).transpose()?;
+        let mut factors = self.factors.as_ref().map(companion).transpose()?;
         let background = self.background.as_ref().map(companion).transpose()?;
         if let Some((factors, path)) = factors.as_ref().zip(self.factors.as_ref()) {
             ensure!(
@@ -225,8 +246,14 @@ impl ScanOptions {
         }
 
         let (views, slices, _) = counts.dim();
-        let (system, mut image_shape) = match &self.matrix {
-            Some(matrix) => load_matrix(matrix, views, geometry.size)?,
+        let scan = measurement(&counts, &factors, &background);
+        let (system, mut image_shape, faults) = match &self.matrix {
+            Some(matrix) => {
+                let (system, shape) = load_matrix(matrix, views, geometry.size)?;
+                let evidence =
+                    Evidence { scan, detector: Detector::default(), options: self, feedback };
+                (system, shape, evidence.faults(None))
+            }
             None => {
                 ensure!(
                     geometry.arc.is_some() || geometry.angles.is_some(),
@@ -235,30 +262,17 @@ impl ScanOptions {
                     path.display()
                 );
                 let angles = geometry.angles_deg(views)?;
-                let evidence = Evidence {
-                    counts: counts.view(),
-                    corrected: corrected(&counts, &factors, &background),
-                    feedback,
-                };
-                let beam = evidence
-                    .beam(geometry, angles, self.emission || self.open_beam.is_some())
+                let (beam, faults) = sinogram::examine(scan, angles, geometry, self, feedback)
                     .map_err(|error| error.in_file(path))?;
                 let shape = vec![beam.grid.rows, beam.grid.columns];
-                (System::Parallel(beam), shape)
+                (System::Parallel(beam), shape, faults)
             }
         };
         if has_slice_axis || slices > 1 {
             image_shape.insert(0, slices);
         }
-        Ok(Scan {
-            system,
-            counts,
-            factors,
-            background,
-            image_shape,
-            slice_spacing: None,
-            study: None,
-        })
+        let faulty_bins = leave_out(faults.as_ref(), &mut counts, &mut factors, feedback);
+        Ok(Scan { factors, background, image_shape, faulty_bins, ..Scan::of(system, counts, true) })
     }
 
     fn take_logarithm(&self, intensities: Array3<f64>) -> Result<Array3<f64>> {

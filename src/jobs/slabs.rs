@@ -103,6 +103,7 @@ impl<B: Backend> Algorithm for Slabs<'_, '_, B> {
                         .iter_mut()
                         .zip(part.samples)
                         .for_each(|(sum, sample)| *sum += sample);
+                    whole.starved = whole.starved.or(part.starved);
                     whole.model.shifts.extend(part.model.shifts);
                     whole.model.counts += part.model.counts;
                     whole.model.left_out += part.model.left_out;
@@ -134,6 +135,9 @@ impl<B: Backend> Observer<Slabs<'_, '_, B>> for BetweenRounds {
         slabs.solution.iter().try_for_each(|solution| {
             slabs.problem.offer(iteration, || Ok(solution.image.clone()))
         })?;
+        if slabs.solution.as_ref().is_some_and(|solution| solution.starved.is_some()) {
+            return Ok(Some(Stop::Interrupted));
+        }
         let last = slabs.solution.as_ref().and_then(|solution| solution.samples.last());
         Ok(last.zip(slabs.problem.goals).and_then(|(sample, goals)| sample.stop(goals.tolerance)))
     }

@@ -16,8 +16,8 @@ use crate::projector::{Projector, System};
 use crate::tomography::{self, Filter, Fit, Measurement, Method, Model, Prior, Reconstruction};
 use crate::{memory, report};
 
-/// The share of the counts that OSEM may leave unexplained.
-const MOST_UNEXPLAINED: f64 = 0.01;
+/// The share of the body that OSEM may zero for good.
+const MOST_STARVED: f64 = 0.01;
 
 /// Takes the image after some iteration.
 pub(super) type Keep<'a> = &'a dyn Fn(usize, Array3<f64>) -> Result<()>;
@@ -49,6 +49,8 @@ pub(super) struct Solution {
     pub samples: Vec<Sample>,
     pub milestones: Vec<(usize, Array3<f64>)>,
     pub model: ModelFacts,
+    /// If subsets zeroed too much of the body, that share. The run then ended after one pass.
+    pub starved: Option<f64>,
     /// When set-up ended and the first iteration began.
     pub ready: Instant,
 }
@@ -75,14 +77,19 @@ impl<B: Backend> Observer<Reconstruction<'_, B>> for Images<'_, '_> {
     }
 }
 
-/// OSEM does its harm in the first pass, so a long run is checked then as well as at its end.
-struct EarlyCheck<'a, 'p>(&'a Problem<'p>);
+/// OSEM does its harm in the first pass, so it is checked then.
+struct Starvation<'a, 'p> {
+    problem: &'a Problem<'p>,
+    share: Option<f64>,
+}
 
-impl<B: Backend> Observer<Reconstruction<'_, B>> for EarlyCheck<'_, '_> {
+impl<B: Backend> Observer<Reconstruction<'_, B>> for Starvation<'_, '_> {
     fn review(&mut self, run: &mut Reconstruction<B>, iteration: usize) -> Result<Option<Stop>> {
-        let is_due = iteration == 1 && self.0.iterations > 30 && self.0.subsets > 1;
-        Ok((is_due && self.0.is_starved(&run.fit()?, run.estimate.model.counts()))
-            .then_some(Stop::Interrupted))
+        let Problem { subsets, prior, start, .. } = *self.problem;
+        if iteration == 1 && subsets > 1 && prior.is_none() {
+            self.share = run.starved_share(start, MOST_STARVED)?;
+        }
+        Ok(self.share.map(|_| Stop::Interrupted))
     }
 }
 
@@ -137,7 +144,8 @@ impl<'a> Problem<'a> {
             run.settle_every_step();
         }
         let mut tracker = self.goals.map(|goals| Tracker::new(&run, goals)).transpose()?;
-        let (mut images, mut check) = (Images(self, Vec::new()), EarlyCheck(self));
+        let (mut images, mut check) =
+            (Images(self, Vec::new()), Starvation { problem: self, share: None });
         let mut progress = Progress { feedback: self.feedback, limit: self.iterations };
         let mut observers: Vec<&mut dyn Observer<_>> =
             Vec::from_iter(tracker.as_mut().map(|tracker| tracker as _));
@@ -150,6 +158,7 @@ impl<'a> Problem<'a> {
             fit: Some(run.fit()?),
             samples: tracker.map_or(Ok(Vec::new()), |tracker| tracker.finish(&model))?,
             milestones: images.1,
+            starved: check.share,
             model: ModelFacts {
                 shifts: model.shifts().to_vec(),
                 counts: model.counts(),
@@ -168,10 +177,6 @@ impl<'a> Problem<'a> {
             slices,
             self.subsets,
         )
-    }
-
-    fn is_starved(&self, fit: &Fit, counts: f64) -> bool {
-        self.subsets > 1 && self.prior.is_none() && fit.unexplained > MOST_UNEXPLAINED * counts
     }
 
     fn solve<B: Backend>(&self, backend: &B) -> Result<Solution> {
@@ -213,23 +218,19 @@ impl Task for Problem<'_> {
 
     fn run<B: Backend>(&self, backend: &B) -> Result<Solution> {
         self.system.subsets(self.subsets)?;
-        let starved_share = |problem: &Problem, solution: &Solution| {
-            let fit = solution.fit.filter(|fit| problem.is_starved(fit, solution.model.counts));
-            fit.map(|fit| fit.unexplained / solution.model.counts)
-        };
         let solution = self.solve(backend)?;
-        let Some(share) = starved_share(self, &solution) else { return Ok(solution) };
+        let Some(share) = solution.starved else { return Ok(solution) };
         let mut fewer = Problem {
             start: self.start,
             subsets: self.subsets / 2,
-            ..Problem::new(self.system, self.measurement, 2)
+            ..Problem::new(self.system, self.measurement, 1)
         };
-        while fewer.subsets > 1 && starved_share(&fewer, &fewer.solve(backend)?).is_some() {
+        while fewer.subsets > 1 && fewer.solve(backend)?.starved.is_some() {
             fewer.subsets /= 2;
         }
         fail!(
             Input,
-            "the counts are too sparse for {} subsets, which zero voxels for good and leave {} of them unexplained: use --subsets {}",
+            "the counts are too sparse for {} subsets, which zero {} of the body for good: use --subsets {}",
             self.subsets,
             report::percent(share),
             fewer.subsets
@@ -275,6 +276,7 @@ impl Task for Fbp<'_, '_> {
             fit: None,
             samples: Vec::new(),
             milestones: Vec::new(),
+            starved: None,
             model: ModelFacts {
                 counts: measurement.counts.sum(),
                 symmetries: projector.symmetries(),

@@ -6,7 +6,7 @@ use ndarray::{Array3, Axis};
 
 use super::engine::Task;
 use super::phantom::{PhantomOptions, load_phantom};
-use super::record::{RecordOptions, settings_section};
+use super::record::{RecordOptions, settings_section, without_folders};
 use super::scan::Scan;
 use super::{
     BeamOptions, Compute, ComputeOptions, Feedback, PriorOptions, ScanOptions, Size, describe,
@@ -154,7 +154,7 @@ impl Task for Job<'_> {
                 observed_by: if found.run_ratio.is_some() { "run" } else { "probe" },
                 passed: checks.iter().all(|claim| claim.verdict != Verdict::Fail),
                 checks,
-                outputs: outputs.paths(),
+                outputs: Vec::new(),
             };
             if records.are_wanted() {
                 let [flat, mirror] = [0, 1].map(|run| found.runs[run].history());
@@ -173,7 +173,7 @@ impl Task for Job<'_> {
                     page(options, &facts, frames)
                 })?;
             }
-            Ok(facts)
+            Ok(Facts { outputs: outputs.paths(), ..facts })
         })
     }
 }
@@ -183,7 +183,7 @@ fn page(options: &Options, facts: &Facts, frames: Vec<(String, ndarray::Array2<f
     Page {
         title: format!(
             "Convergence of ML-EM on {}",
-            subject.map_or("a simulated scan".into(), |path| path.to_string_lossy())
+            subject.map_or("a simulated scan".into(), |path| without_folders(path))
         ),
         first_frame: frames.len() - 1,
         frames,

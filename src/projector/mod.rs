@@ -121,7 +121,7 @@ impl System {
         match self {
             Self::Parallel(beam) => [beam.grid.rows, beam.grid.columns],
             Self::Matrix(matrix) => matrix.image_shape(),
-            Self::Spect(spect) => [spect.camera.bins; 2],
+            Self::Spect(spect) => [spect.camera.side; 2],
             Self::Pet(pet) => [pet.grid.shape[2]; 2],
         }
     }
@@ -135,7 +135,7 @@ impl System {
     pub fn reach_mm(&self) -> Option<f64> {
         match self {
             Self::Spect(spect) => Some(spect.camera.reach_mm()),
-            Self::Pet(pet) => Some(pet.scanner.reach_mm()),
+            Self::Pet(pet) => Some(pet.reach_mm()),
             Self::Parallel(_) | Self::Matrix(_) => None,
         }
     }
@@ -156,7 +156,7 @@ impl System {
             Self::Parallel(beam) => parallel::entries(beam),
             Self::Matrix(matrix) => matrix.rows().nnz() as f64,
             Self::Spect(spect) => {
-                8.0 * spect.camera.views.len() as f64 * (spect.camera.bins as f64).powi(2)
+                8.0 * spect.camera.views.len() as f64 * (spect.camera.side as f64).powi(2)
             }
             Self::Pet(pet) => 0.5 * pet.entries(),
         }

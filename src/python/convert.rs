@@ -33,7 +33,7 @@ pub(super) fn to_numpy(py: Python, array: ArrayD<f64>, precision: Precision) -> 
 }
 
 pub(super) fn to_json(facts: &impl serde::Serialize) -> PyResult<String> {
-    Ok(serde_json::to_string(facts).map_err(Error::input)?)
+    Ok(crate::report::json(facts)?)
 }
 
 /// What is not known is NaN.

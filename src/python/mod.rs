@@ -14,7 +14,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use crate::io::{Input, Precision};
-use crate::jobs::{self, Caller, Reuse, ecm, info, reconstruct, simulate, verify};
+use crate::jobs::{self, Caller, Reuse, ecm, info, reconstruct, simulate, verify, with_threads};
 use crate::{Error, cli};
 use convert::{Values, history_columns, to_array, to_json, to_numpy};
 use supervise::{Listeners, supervise};
@@ -83,29 +83,33 @@ impl SharedReuse {
     }
 }
 
+/// Writes and draws the images of one reconstruction.
 #[pyclass(frozen, module = "recon_tomo._native")]
-struct Reconstructed(reconstruct::Reconstructed);
+struct Writer(reconstruct::Writer);
 
 #[pymethods]
-impl Reconstructed {
-    fn facts(&self) -> PyResult<String> {
-        to_json(&self.0.facts)
+impl Writer {
+    /// From the bytes that `__getnewargs__` gives, which is how it is pickled.
+    #[new]
+    fn new(state: &[u8]) -> PyResult<Self> {
+        Ok(Self(ciborium::from_reader(state).map_err(Error::input)?))
     }
 
-    fn image<'py>(&self, py: Python<'py>) -> Bound<'py, PyAny> {
-        to_numpy(py, self.0.image(), self.0.facts.compute.precision)
+    fn __getnewargs__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyBytes>,)> {
+        let mut state = Vec::new();
+        ciborium::into_writer(&self.0, &mut state).map_err(Error::input)?;
+        Ok((PyBytes::new(py, &state),))
     }
 
-    fn history<'py>(&self, py: Python<'py>) -> Vec<(String, Bound<'py, PyArray1<f64>>)> {
-        history_columns(py, &self.0.history)
+    fn save(&self, path: PathBuf, image: &Bound<PyAny>, iterations: usize) -> PyResult<()> {
+        let (py, image) = (image.py(), self.0.as_volume(to_array(image)?)?);
+        // The global pool would not survive a fork.
+        Ok(py.detach(|| with_threads(None, || self.0.save(&path, image.view(), iterations)))?)
     }
 
-    fn save(&self, py: Python, path: PathBuf) -> PyResult<()> {
-        Ok(py.detach(|| self.0.save(&path))?)
-    }
-
-    fn picture<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
-        Ok(PyBytes::new(py, &py.detach(|| self.0.picture())?))
+    fn picture<'py>(&self, image: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyBytes>> {
+        let (py, image) = (image.py(), self.0.as_volume(to_array(image)?)?);
+        Ok(PyBytes::new(py, &py.detach(|| with_threads(None, || self.0.picture(image.view())))?))
     }
 }
 
@@ -146,25 +150,31 @@ impl Operator {
 
     /// The shape, and the arrays of a CSR matrix.
     fn matrix<'py>(&self, py: Python<'py>) -> PyResult<impl IntoPyObject<'py> + use<'py>> {
-        let matrix = py.detach(|| self.0.system.to_matrix())?;
+        let matrix = py.detach(|| with_threads(None, || self.0.system.to_matrix()))?;
         let (shape, (starts, columns, weights)) = (matrix.shape(), matrix.into_raw_storage());
         Ok((shape, (weights.into_pyarray(py), columns.into_pyarray(py), starts.into_pyarray(py))))
     }
 }
 
 #[pyfunction(name = "reconstruct")]
-fn run_reconstruct(
-    py: Python,
+fn run_reconstruct<'py>(
+    py: Python<'py>,
     arguments: Vec<OsString>,
     values: Values,
     listeners: Listeners,
     history: bool,
     reuse: Option<SharedReuse>,
-) -> PyResult<Reconstructed> {
+) -> PyResult<impl IntoPyObject<'py> + use<'py>> {
     let caller =
         Caller { takes_result: true, wants_history: history, reuse: reuse.map(|reuse| reuse.0) };
     let options = reconstruction_options(arguments, &values, caller)?;
-    supervise(py, &listeners, |feedback| reconstruct::run(&options, feedback)).map(Reconstructed)
+    let result = supervise(py, &listeners, |feedback| reconstruct::run(&options, feedback))?;
+    Ok((
+        to_json(&result.facts)?,
+        to_numpy(py, result.image(), result.facts.compute.precision),
+        history_columns(py, &result.history),
+        Writer(result.writer),
+    ))
 }
 
 #[pyfunction(name = "simulate")]
@@ -243,7 +253,7 @@ fn main(py: Python, arguments: Vec<OsString>) -> u8 {
 mod _native {
     #[pymodule_export]
     use super::{
-        Operator, Reconstructed, SharedReuse, devices, main, run_ecm, run_info, run_reconstruct,
+        Operator, SharedReuse, Writer, devices, main, run_ecm, run_info, run_reconstruct,
         run_simulate, run_verify,
     };
 }

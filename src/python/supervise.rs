@@ -64,7 +64,9 @@ pub(super) fn supervise<R: Send>(
             (Some(Message::Iterate(iteration, image, _seen)), Some(callback)) => {
                 let stops = callback
                     .call1(py, (iteration, image.into_pyarray(py)))
-                    .and_then(|answer| answer.is_truthy(py));
+                    // Only True stops the run, Python's or NumPy's. A callback may well return
+                    // something else by chance, such as the length of what it wrote.
+                    .map(|answer| answer.extract::<bool>(py).unwrap_or(false));
                 is_stopped.fetch_or(*stops.as_ref().unwrap_or(&true), Ordering::Relaxed);
                 stops?;
             }

@@ -34,6 +34,30 @@ pub(crate) fn three_digits(value: f64) -> String {
     significant(value, 3)
 }
 
+/// Brushes off the dust that binary arithmetic leaves on a short decimal, as in 96.05000000000001.
+/// Any other number stays as it is.
+pub(crate) fn tidy(value: f64) -> f64 {
+    let short = format!("{value:.8e}").parse().unwrap_or(value);
+    // Adding 0 turns −0 into 0.
+    if (short - value).abs() <= 1e-14 * value.abs() { short + 0.0 } else { value }
+}
+
+/// A job's facts as one line of JSON.
+pub(crate) fn json(facts: &impl serde::Serialize) -> crate::Result<String> {
+    use serde_json::Value;
+    fn tidy_all(value: &mut Value) {
+        match value {
+            Value::Number(number) if number.is_f64() => *value = number.as_f64().map(tidy).into(),
+            Value::Array(items) => items.iter_mut().for_each(tidy_all),
+            Value::Object(fields) => fields.values_mut().for_each(tidy_all),
+            _ => {}
+        }
+    }
+    let mut value = serde_json::to_value(facts).map_err(crate::Error::input)?;
+    tidy_all(&mut value);
+    Ok(value.to_string())
+}
+
 /// So many significant digits, with an exponent only where it is shorter.
 pub(crate) fn significant(value: f64, digits: usize) -> String {
     let decimals = digits as f64 - 1.0 - value.abs().log10().floor();

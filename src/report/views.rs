@@ -1,49 +1,46 @@
 //! A volume as three orthogonal slices and a maximum-intensity projection.
 
 use image::{Rgb, RgbImage};
-use ndarray::{Array2, Array3, ArrayView2, Axis, s};
+use ndarray::{Array2, Array3, ArrayView2, ArrayView3, Axis, s};
 
 use super::colour::Scale;
 use super::comparison::{Panel, draw_panels};
 use crate::Result;
-use crate::geometry::VoxelGrid;
+use crate::geometry::{PatientAxes, VoxelGrid};
 
-/// The slices pass through the brightest region. With `has_patient_axes` the sides are the patient's;
-/// otherwise only the file's axes are known. The outline is where the attenuation map has tissue.
+/// The slices pass through the brightest region. With `patient_axes` they are turned the usual way, and
+/// their sides are the patient's; otherwise only the file's axes are known. The outline is the `body`'s.
 pub(crate) fn views(
-    image: &Array3<f64>,
+    image: ArrayView3<f64>,
     grid: &VoxelGrid,
-    attenuation: Option<&Array3<f64>>,
-    has_patient_axes: bool,
+    body: Option<&Array3<bool>>,
+    patient_axes: Option<PatientAxes>,
 ) -> Result<RgbImage> {
-    let mut smoothed = image.clone();
+    let mut smoothed = image.to_owned();
     crate::tomography::smooth(&mut smoothed, 3.0 * grid.voxel_mm.x, grid.spacing());
     let (z, y, x) = smoothed
         .indexed_iter()
         .max_by(|a, b| a.1.total_cmp(b.1))
         .map_or((0, 0, 0), |brightest| brightest.0);
-    let cuts = |volume: &Array3<f64>| -> [Array2<f64>; 4] {
+    let [across, deep, up] =
+        patient_axes.unwrap_or(PatientAxes::SAME).signs().map(|sign| sign as isize);
+    let cuts = |volume: ArrayView3<f64>| -> [Array2<f64>; 4] {
         let projection = volume.fold_axis(Axis(1), 0.0, |largest: &f64, &value| largest.max(value));
         [
-            volume.slice(s![z, .., ..]),
-            volume.slice(s![..;-1, y, ..]),
-            volume.slice(s![..;-1, .., x]),
-            projection.slice(s![..;-1, ..]),
+            volume.slice(s![z, ..;deep, ..;across]),
+            volume.slice(s![..;-up, y, ..;across]),
+            volume.slice(s![..;-up, ..;deep, x]),
+            projection.slice(s![..;-up, ..;across]),
         ]
         .map(|cut: ArrayView2<f64>| cut.to_owned())
     };
-    let body = attenuation.map(|map| {
-        let tissue = crate::tomography::attenuation::typical_tissue(map);
-        cuts(map).map(|cut| cut.mapv(|mu| mu > 0.5 * tissue))
-    });
-    let ([across, deep, up], size) = (
-        if has_patient_axes {
-            [["R", "L"], ["A", "P"], ["H", "F"]]
-        } else {
-            [["−x", "+x"], ["−y", "+y"], ["+z", "−z"]]
-        },
-        grid.voxel_mm,
-    );
+    let body = body
+        .map(|body| cuts(body.mapv(f64::from).view()).map(|cut| cut.mapv(|inside| inside > 0.0)));
+    let [across, deep, up] = match patient_axes {
+        Some(_) => [["R", "L"], ["A", "P"], ["H", "F"]],
+        None => [["−x", "+x"], ["−y", "+y"], ["+z", "−z"]],
+    };
+    let size = grid.voxel_mm;
     let layouts = [
         (format!("Slice {z}"), [across, deep], size.y / size.x),
         (format!("Row {y}"), [across, up], size.z / size.x),
@@ -61,7 +58,7 @@ pub(crate) fn views(
 }
 
 /// The middle slice of a stack, with its colour scale.
-pub(crate) fn middle_slice(image: &Array3<f64>) -> Result<RgbImage> {
+pub(crate) fn middle_slice(image: ArrayView3<f64>) -> Result<RgbImage> {
     let (slices, slice) = (image.dim().0, image.index_axis(Axis(0), image.dim().0 / 2));
     let title =
         if slices > 1 { format!("Slice {} of {slices}", slices / 2) } else { String::new() };

@@ -59,6 +59,7 @@ fn view_weights(angles_deg: &[f64]) -> Vec<f64> {
 }
 
 /// The image of `(counts − background) / factors`, on ML-EM's scale. It may be negative in places.
+/// Bins whose factor is 0 are interpolated.
 pub fn filtered_back_projection<B: Backend>(
     projector: &dyn Projector<B>,
     beam: &ParallelBeam,
@@ -68,19 +69,14 @@ pub fn filtered_back_projection<B: Backend>(
     scan.validate(projector.data_shape())?;
     let nearer = f64::min(beam.centre_bin + 0.5, beam.bins as f64 - 0.5 - beam.centre_bin);
     ensure!(
-        beam.reach_bins() <= 1.1 * nearer + 1.0,
+        beam.field_bins() <= 1.1 * nearer + 1.0,
         Usage,
         "--algorithm fbp needs whole views, and with the axis this far off centre each sees only part of the field: use --algorithm em"
     );
     let mut sinogram = scan.counts.to_owned();
     scan.background.inspect(|background| sinogram -= background);
     if let Some(factors) = scan.factors {
-        ensure!(
-            factors.iter().all(|&factor| factor > 0.0),
-            Usage,
-            "--algorithm fbp cannot leave out the bins whose factor is 0: use --algorithm em"
-        );
-        sinogram /= &factors;
+        sinogram = super::divide_and_fill(sinogram, factors);
     }
 
     // The ramp is sampled in space, which gets its mean right. Padding stops it wrapping round.
@@ -118,5 +114,14 @@ pub fn filtered_back_projection<B: Backend>(
             }
         },
     );
-    Ok(projector.back_project(sinogram.view())? * largest)
+    let mut image = projector.back_project(sinogram.view())? * largest;
+    if beam.reach_bins() > beam.field_bins() {
+        // A pixel that some views miss gets only part of its sum.
+        for ((_, row, column), value) in image.indexed_iter_mut() {
+            if beam.grid.radius_bins(row * beam.grid.columns + column) > beam.field_bins() {
+                *value = 0.0;
+            }
+        }
+    }
+    Ok(image)
 }

@@ -1,22 +1,21 @@
 //! The reconstruction algorithms, each written once for every projector and backend.
 
-pub mod attenuation;
 mod bins;
-pub mod consistency;
-mod detector;
 mod estimate;
 mod fbp;
+mod fill;
 mod kernels;
 mod methods;
 mod model;
 mod prior;
 mod reconstruction;
 mod smooth;
+mod starvation;
 
-pub(crate) use detector::active_area;
 pub use estimate::Fit;
 pub(crate) use estimate::PenaltyTerms;
 pub use fbp::{Filter, filtered_back_projection};
+pub(crate) use fill::divide_and_fill;
 pub use methods::Method;
 pub use model::{Measurement, Model};
 pub(crate) use prior::surrogate_maximum;

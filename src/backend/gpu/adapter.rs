@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use super::startup::{drivers_are_forked, without_desktop_complaint};
+
 /// What sort of device an adapter is, the most promising first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -36,12 +38,17 @@ pub struct Adapter {
 }
 
 impl Adapter {
-    /// Every adapter that runs compute shaders, the most promising first.
+    /// Every adapter that runs compute shaders, the most promising first. There are none in a process
+    /// that was forked after its parent had looked.
     pub fn all() -> Vec<Self> {
+        if drivers_are_forked() {
+            return Vec::new();
+        }
         let descriptor = wgpu::InstanceDescriptor::new_without_display_handle_from_env();
         let backends = descriptor.backends;
-        let handles =
-            pollster::block_on(wgpu::Instance::new(descriptor).enumerate_adapters(backends));
+        let handles = without_desktop_complaint(|| {
+            pollster::block_on(wgpu::Instance::new(descriptor).enumerate_adapters(backends))
+        });
         let computes = |handle: &wgpu::Adapter| {
             handle
                 .get_downlevel_capabilities()
@@ -52,6 +59,11 @@ impl Adapter {
             handles.into_iter().filter(computes).map(Self::describe).collect();
         adapters.sort_by_key(|adapter| adapter.kind);
         adapters
+    }
+
+    /// Whether a fork has put the GPUs out of this process's reach.
+    pub(crate) fn are_lost_to_fork() -> bool {
+        drivers_are_forked()
     }
 
     /// Whether this is known to be a real GPU.

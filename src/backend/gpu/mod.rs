@@ -6,6 +6,7 @@ mod device;
 mod multiply;
 mod recorder;
 mod shards;
+mod startup;
 
 use std::sync::{Arc, Mutex};
 

@@ -7,10 +7,12 @@ use dicom_core::{DataDictionary, Tag, VR};
 use dicom_dictionary_std::{StandardDataDictionary, tags, uids};
 use dicom_object::mem::InMemElement;
 use dicom_object::{FileMetaTableBuilder, InMemDicomObject};
+use dicom_transfer_syntax_registry::entries::EXPLICIT_VR_LITTLE_ENDIAN;
 use ndarray::ArrayView3;
 
-use super::Item;
-use crate::io::study::Description;
+use super::Source;
+use super::item::Item;
+use crate::io::volume::Description;
 use crate::{Error, Result};
 
 /// Copied from the scan. The standard wants these present even if they are empty.
@@ -93,7 +95,7 @@ fn quantise(image: ArrayView3<f64>) -> (Vec<u16>, f64) {
 pub(in crate::io) fn write(
     file: impl Write,
     image: ArrayView3<f64>,
-    Description { grid, unit, settings, source, .. }: &Description,
+    Description { grid, patient_axes, unit, settings, source, .. }: &Description,
 ) -> Result<()> {
     let (empty, ([slices, rows, columns], (levels, slope))) =
         (InMemDicomObject::new_empty(), (grid.shape.map(|side| side as u16), quantise(image)));
@@ -115,7 +117,9 @@ pub(in crate::io) fn write(
             .filter_map(|&tag| scan.get(tag).filter(is_filled).cloned()),
     );
 
-    let count = |tag| Item(&object).items(tag).len().max(1) as u16;
+    // A reconstructed image may list only one rotation (PS3.3, C.8.4.8).
+    keep_item(&mut object, tags::ROTATION_INFORMATION_SEQUENCE, 0);
+
     let (code, meaning) =
         if *unit == "Bq/mL" { ("Bq/ml", "Becquerels/milliliter") } else { ("{counts}", "Counts") };
     let mapping = [
@@ -142,11 +146,21 @@ pub(in crate::io) fn write(
         element(tags::REAL_WORLD_VALUE_INTERCEPT, 0.0),
         element(tags::REAL_WORLD_VALUE_SLOPE, slope),
     ];
+    let (position, orientation, slice_sign) = match patient_axes {
+        Some(axes) => {
+            let [x, y, z] = axes.signs();
+            let origin_mm = axes.reflect(grid.placement()).origin_mm;
+            // The spacing is counted along the cross product of the rows and the columns.
+            (origin_mm.as_slice().to_vec(), vec![x, 0.0, 0.0, 0.0, y, 0.0], x * y * z)
+        }
+        // The standard lets both be empty, and a viewer then labels no sides.
+        None => (Vec::new(), Vec::new(), 1.0),
+    };
     let detector = [
         element(tags::COLLIMATOR_TYPE, if source.is_some() { "PARA" } else { "" }),
         element(tags::FOCAL_DISTANCE, ""),
-        decimals(tags::IMAGE_POSITION_PATIENT, grid.origin_mm.as_slice()),
-        element(tags::IMAGE_ORIENTATION_PATIENT, "1\\0\\0\\0\\1\\0"),
+        decimals(tags::IMAGE_POSITION_PATIENT, &position),
+        decimals(tags::IMAGE_ORIENTATION_PATIENT, &orientation),
     ];
     let own = [
         element(tags::IMAGE_TYPE, "ORIGINAL\\PRIMARY\\RECON TOMO\\EMISSION"),
@@ -168,7 +182,7 @@ pub(in crate::io) fn write(
         element(tags::COLUMNS, columns),
         decimals(tags::PIXEL_SPACING, &[grid.voxel_mm.y, grid.voxel_mm.x]),
         decimals(tags::SLICE_THICKNESS, &[grid.voxel_mm.z]),
-        decimals(tags::SPACING_BETWEEN_SLICES, &[grid.voxel_mm.z]),
+        decimals(tags::SPACING_BETWEEN_SLICES, &[slice_sign * grid.voxel_mm.z]),
         element(tags::BITS_ALLOCATED, 16u16),
         element(tags::BITS_STORED, 16u16),
         element(tags::HIGH_BIT, 15u16),
@@ -178,7 +192,7 @@ pub(in crate::io) fn write(
         sequence(tags::REAL_WORLD_VALUE_MAPPING_SEQUENCE, mapping),
         element(tags::NUMBER_OF_ENERGY_WINDOWS, 1u16),
         element(tags::NUMBER_OF_DETECTORS, 1u16),
-        element(tags::NUMBER_OF_ROTATIONS, count(tags::ROTATION_INFORMATION_SEQUENCE)),
+        element(tags::NUMBER_OF_ROTATIONS, 1u16),
         sequence(tags::DETECTOR_INFORMATION_SEQUENCE, detector),
         InMemElement::new(tags::PIXEL_DATA, VR::OW, PrimitiveValue::U16(levels.into())),
     ];
@@ -190,13 +204,36 @@ pub(in crate::io) fn write(
     object.with_meta(meta).map_err(|_| failed())?.write_all(file).map_err(|_| failed())
 }
 
-impl super::Source {
+/// Cuts a sequence down to one of its items, if it has that one.
+fn keep_item(object: &mut InMemDicomObject, tag: Tag, index: usize) {
+    let kept = Item(object).items(tag).nth(index).map(|item| item.0.clone());
+    object.extend(kept.map(|item| sequence(tag, item)));
+}
+
+impl Source {
     /// Forgets every energy window but the one that is reconstructed, counting from 0.
     pub(crate) fn keep_window(&mut self, window: usize) {
-        let kept = Item(&self.0)
-            .items(tags::ENERGY_WINDOW_INFORMATION_SEQUENCE)
-            .get(window)
-            .map(|item| item.0.clone());
-        self.0.extend(kept.map(|item| sequence(tags::ENERGY_WINDOW_INFORMATION_SEQUENCE, item)));
+        keep_item(&mut self.0, tags::ENERGY_WINDOW_INFORMATION_SEQUENCE, window);
+    }
+}
+
+/// Only the attributes that an image copies are kept, as a data set in explicit VR.
+impl serde::Serialize for Source {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let copied = ALWAYS.iter().chain(&IF_PRESENT).filter_map(|&tag| self.0.get(tag).cloned());
+        let mut bytes = Vec::new();
+        InMemDicomObject::from_element_iter(copied)
+            .write_dataset_with_ts(&mut bytes, &EXPLICIT_VR_LITTLE_ENDIAN.erased())
+            .map_err(|_| serde::ser::Error::custom("the scan's attributes cannot be written"))?;
+        bytes.serialize(serializer)
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Source {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let bytes = Vec::<u8>::deserialize(deserializer)?;
+        InMemDicomObject::read_dataset_with_ts(&bytes[..], &EXPLICIT_VR_LITTLE_ENDIAN.erased())
+            .map(Self)
+            .map_err(|_| serde::de::Error::custom("the scan's attributes are damaged"))
     }
 }

@@ -4,10 +4,12 @@ use nalgebra::{Matrix3, Vector3};
 use ndarray::{Array3, ArrayView3};
 
 use super::Header;
+use super::writers::stir;
 use crate::error::{Result, ensure};
 use crate::geometry::Placement;
 use crate::io::Output;
-use crate::io::study::{Description, Volume};
+use crate::io::volume::{Coordinates, Description, Volume};
+use crate::report::tidy;
 
 impl Header {
     pub fn volume(&self) -> Result<Volume> {
@@ -32,7 +34,10 @@ impl Header {
         ensure!(slices.min(rows).min(columns) > 0, Input, "it has no slices, rows or columns");
         let mut data = self.open_data(slices, rows * columns)?;
         let mut values = Array3::zeros((slices, rows, columns));
-        data.fill(values.view_mut())?;
+        data.encoding = data.encoding.with_nan();
+        for (plane, scaling) in values.outer_iter_mut().zip(self.scalings(slices)?) {
+            data.fill(plane, scaling)?;
+        }
 
         let triple = |key: &str| {
             Ok::<_, crate::Error>([
@@ -47,29 +52,47 @@ impl Header {
             .or(self.number("slice thickness (pixels)")?);
         let whole = |[x, y, z]: [Option<f64>; 3]| Some([x?, y?, z?]);
         let voxel_mm = whole([x, y, z.or(x.map(|x| x * in_pixels.unwrap_or(1.0)))]);
-        let placement = voxel_mm.zip(whole(triple("first pixel offset (mm)")?));
-        let placement = placement.map(|(size, origin)| Placement {
+        let origin_mm = whole(triple("first pixel offset (mm)")?);
+        ensure!(
+            voxel_mm.is_some() || origin_mm.is_none(),
+            Input,
+            "it says where its first voxel is, but not how large: it needs a `scaling factor (mm/pixel)` for each axis"
+        );
+        let placement = voxel_mm.zip(origin_mm).map(|(size, origin)| Placement {
             origin_mm: origin.into(),
             steps_mm: Matrix3::from_diagonal(&Vector3::from(size)),
         });
-        Ok(Volume { values, placement, voxel_mm, ..Volume::default() })
+        Ok(Volume {
+            values,
+            placement,
+            voxel_mm,
+            coordinates: if self.habits.is_centred {
+                Coordinates::Centred
+            } else {
+                Coordinates::Stir
+            },
+            habits: self.habits.applied.clone(),
+            remarks: data.remarks,
+            ..Volume::default()
+        })
     }
 }
 
 pub(in crate::io) fn write_image(
     output: &Output,
     image: ArrayView3<f64>,
-    Description { grid, unit, settings, is_pet, .. }: &Description,
+    Description { grid, patient_axes, unit, settings, is_pet, .. }: &Description,
 ) -> Result<()> {
     let mut keys = format!(
         "process status := Reconstructed\n; unit: {unit}\n; settings: {settings}\nnumber of dimensions := 3\n"
     );
     if *is_pet {
         keys.insert_str(0, "!PET data type := Image\n");
+        keys.extend(patient_axes.and_then(stir::position_keys));
     }
     for (axis, label) in ["x", "y", "z"].into_iter().enumerate() {
-        let (number, size, step, origin) =
-            (axis + 1, grid.shape[2 - axis], grid.voxel_mm[axis], grid.origin_mm[axis]);
+        let (number, size) = (axis + 1, grid.shape[2 - axis]);
+        let [step, origin] = [grid.voxel_mm[axis], grid.origin_mm[axis]].map(tidy);
         keys += &format!(
             "matrix axis label [{number}] := {label}\n!matrix size [{number}] := {size}\nscaling factor (mm/pixel) [{number}] := {step}\nfirst pixel offset (mm) [{number}] := {origin}\n"
         );

@@ -2,11 +2,13 @@
 
 use ndarray::{Array3, ArrayView3, s};
 
-use super::{Header, braces, plain, whole_number};
+use super::header::{plain, whole_number};
+use super::{Header, braces};
 use crate::error::{Result, ensure, fail};
 use crate::geometry::{PetScanner, Segment};
 use crate::io::Output;
-use crate::io::study::Scanner;
+use crate::io::study::{Acquisition, Scanner};
+use crate::report::tidy;
 
 /// The keys that describe a scanner.
 const SCANNER_KEYS: [&str; 7] = [
@@ -84,7 +86,7 @@ impl Header {
             .or(known.map(|scanner| scanner.1[index])))
     }
 
-    pub(super) fn pet(&self, with_counts: bool) -> Result<(Scanner, Vec<Array3<f64>>)> {
+    pub(super) fn pet(&self, with_counts: bool) -> Result<Acquisition> {
         self.refuse_other_pet_data()?;
         let (view_axis, axial_axis) = match [1, 2, 3, 4]
             .map(|axis| self.word(&format!("matrix axis label [{axis}]")))
@@ -133,11 +135,6 @@ impl Header {
             self.dimension(5)?,
             self.number("effective central bin size (cm)")?.filter(|&size| size > 0.0),
         );
-        ensure!(
-            self.entries.iter().any(|entry| entry.0 == "appliedcorrections"),
-            Input,
-            "it has no `applied corrections`, to say whether it is arc-corrected"
-        );
         let is_arc_corrected = ["arccorrection", "arccorrected"]
             .iter()
             .any(|word| self.word("applied corrections").contains(word));
@@ -165,12 +162,17 @@ impl Header {
         };
         scanner.segments.sort();
         scanner.validate()?;
+        let acquisition = Acquisition {
+            windows: vec![self.window(1)?],
+            ..Acquisition::of(Scanner::Pet(scanner.clone()))
+        };
         if !with_counts {
-            return Ok((Scanner::Pet(scanner), Vec::new()));
+            return Ok(acquisition);
         }
 
         let mut data = self.open_data(scanner.sinograms(), scanner.views * scanner.bins)?;
         let mut counts = Array3::zeros((scanner.views, scanner.sinograms(), scanner.bins));
+        let scaling = self.scalings(1)?[0];
         for segment in &stored {
             let first: usize = scanner
                 .segments
@@ -180,9 +182,9 @@ impl Header {
                 .sum();
             let part = counts.slice_mut(s![.., first..first + segment.positions, ..]);
             let mut part = part.permuted_axes(if view_axis == 3 { [0, 1, 2] } else { [1, 0, 2] });
-            part.rows_mut().into_iter().try_for_each(|row| data.fill(row))?;
+            part.rows_mut().into_iter().try_for_each(|row| data.fill(row, scaling))?;
         }
-        Ok((Scanner::Pet(scanner), vec![counts]))
+        Ok(Acquisition { counts: vec![counts], remarks: data.remarks, ..acquisition })
     }
 }
 
@@ -197,7 +199,8 @@ pub(super) fn write(output: &Output, scanner: &PetScanner, counts: ArrayView3<f6
         scanner.ring_spacing_mm / 10.0,
         scanner.default_bin_mm / 10.0,
         scanner.view_offset_deg,
-    ];
+    ]
+    .map(tidy);
     let dimensions: String =
         SCANNER_KEYS.iter().zip(values).map(|(key, value)| format!("{key} := {value}\n")).collect();
     let keys = format!(
@@ -212,7 +215,7 @@ pub(super) fn write(output: &Output, scanner: &PetScanner, counts: ArrayView3<f6
         each(|segment| segment.positions as i32),
         each(|segment| segment.ring_differences[0]),
         each(|segment| segment.ring_differences[1]),
-        scanner.position_mm((bins / 2 + 1) as f64) / 10.0,
+        tidy(scanner.position_mm((bins / 2 + 1) as f64) / 10.0),
     );
     let parts = segments.iter().scan(0, |first, segment| {
         *first += segment.positions;

@@ -9,7 +9,7 @@ use std::cell::OnceCell;
 use std::io::Read;
 use std::ops::Range;
 
-use ndarray::Array2;
+use ndarray::{Array2, ArrayView1};
 
 use super::number::{self, Reading};
 use crate::error::{Error, Result, ensure, fail};
@@ -18,6 +18,9 @@ use crate::memory;
 /// Headings that mark a first column as labels rather than data.
 const LABEL_HEADINGS: [&str; 10] =
     ["", "index", "id", "row", "view", "bin", "detector", "angle", "theta", "unnamed: 0"];
+
+/// In fewer rows, even steps could be chance.
+const FEWEST_LABELS: usize = 8;
 
 /// A file's text, with every line ended by `\n`.
 pub(super) fn read_text(mut source: impl Read, len: u64) -> Result<String> {
@@ -175,6 +178,20 @@ impl Table {
 
     /// The numbers below any headings, without any column of labels.
     pub fn into_array(self, is_list: bool) -> Result<Array2<f64>> {
+        let (array, has_dropped_labels) = self.into_numbers(is_list)?;
+        if !is_list && !has_dropped_labels {
+            refuse_labels(&array)?;
+        }
+        Ok(array)
+    }
+
+    /// The same, for a table whose first column is known to be data, however regular.
+    pub fn into_columns(self) -> Result<Array2<f64>> {
+        Ok(self.into_numbers(true)?.0)
+    }
+
+    /// The numbers, and whether a heading marked a column before them as labels.
+    fn into_numbers(self, is_list: bool) -> Result<(Array2<f64>, bool)> {
         let width = self.rows.last().map_or(0, |row| row.cells.len());
         let (headings, data) = self
             .rows
@@ -189,7 +206,7 @@ impl Table {
                     || (self.cell(row, 1).len() > 1 && self.cell(row, 1).starts_with('0'))
             });
             if no_two_columns || (one_heading && is_list) {
-                return Self::split(self.source, b';')?.into_array(is_list);
+                return Self::split(self.source, b';')?.into_numbers(is_list);
             }
             ensure!(
                 !one_heading,
@@ -224,7 +241,8 @@ impl Table {
                 values.push(self.number(row, column)?);
             }
         }
-        Array2::from_shape_vec((data.len(), width - first), values).map_err(Error::input)
+        let array = Array2::from_shape_vec((data.len(), width - first), values);
+        Ok((array.map_err(Error::input)?, first > margin))
     }
 
     /// Whether what was split at commas could be one column of numbers such as `2,5`.
@@ -240,6 +258,31 @@ impl Table {
             && data.iter().any(|row| row.cells.len() == 2)
             && data.iter().all(could_be)
     }
+}
+
+/// Fails if the first column climbs or falls in even steps and the second does not. Row numbers and
+/// angles do that, and measurements do not.
+fn refuse_labels(array: &Array2<f64>) -> Result<()> {
+    let (rows, columns) = array.dim();
+    if rows < FEWEST_LABELS || columns < 2 {
+        return Ok(());
+    }
+    let is_even = |column: ArrayView1<f64>| {
+        let step = (column[rows - 1] - column[0]) / (rows - 1) as f64;
+        // Angles may have been rounded to whole degrees.
+        let is_near = |(row, value): (usize, &f64)| {
+            (value - column[0] - step * row as f64).abs() < 0.5 * step.abs()
+        };
+        column.iter().enumerate().all(is_near)
+    };
+    ensure!(
+        !is_even(array.column(0)) || is_even(array.column(1)),
+        Input,
+        "its first column goes evenly from {} to {}, so it looks like labels, not data: delete it, or give it the heading \"index\" or \"angle\" in a row of headings (if it is data, save the table as .npy)",
+        array[[0, 0]],
+        array[[rows - 1, 0]]
+    );
+    Ok(())
 }
 
 fn is_comment(first_cell: &str) -> bool {

@@ -220,12 +220,12 @@ impl ColumnOptions {
         let (units, unit_labels) = levels(table, unit_name)
             .map_err(|error| if self.unit.is_none() { hint(error) } else { error })?;
         let ((components, labels), values) = (levels(table, component_name)?, table.numbers(name)?);
-        let is_usual = |name: &&str| {
-            name.strip_prefix(['x', 'X']).is_some_and(|number| number.parse::<u32>().is_ok())
-        };
+        let number = |name: &str| name.strip_prefix(['x', 'X'])?.parse::<u32>().ok();
         let mut names = self.covariates.clone();
         if names.is_empty() {
-            names.extend(table.names().filter(is_usual).map(str::to_lowercase));
+            let usual = table.names().filter(|name| number(name).is_some());
+            names.extend(usual.map(str::to_lowercase));
+            names.sort_by_key(|name| number(name));
         }
         ensure!(
             !names.is_empty(),

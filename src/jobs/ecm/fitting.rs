@@ -13,7 +13,7 @@ use crate::error::{Result, ensure};
 use crate::io::Input;
 use crate::io::{self, Output, Outputs, Precision};
 use crate::jobs::engine::Task;
-use crate::jobs::record::settings_section;
+use crate::jobs::record::{settings_section, without_folders};
 use crate::jobs::{Compute, Feedback, Progress, describe};
 use crate::monitor::{self, Claim, Figure, History};
 use crate::report::{Page, Section};
@@ -91,10 +91,7 @@ pub(super) fn run(options: &Options, path: &Input, feedback: &dyn Feedback) -> R
     // The CPU's f64 is quick enough that a GPU is used only on request.
     let engine = options.compute.open(0.0, Precision::F64, feedback)?;
     let job = Job { options, data, states, compute: engine.describe(), feedback };
-    let facts = Estimates {
-        outputs: outputs.paths(),
-        ..engine.run(&job).map_err(|error| error.in_file(path))?
-    };
+    let facts = engine.run(&job).map_err(|error| error.in_file(path))?;
     records.write(&[("", &facts.history)], Some((facts.rate, "rate")), || {
         let mut sections = vec![
             Section { heading: "Estimates", has_header: true, rows: describe::estimates(&facts) },
@@ -106,9 +103,9 @@ pub(super) fn run(options: &Options, path: &Input, feedback: &dyn Feedback) -> R
             has_header: true,
             rows: describe::claims(&facts.checks),
         }));
-        Page { title: format!("Fit of {}", path.display()), sections, ..Page::default() }
+        Page { title: format!("Fit of {}", without_folders(path)), sections, ..Page::default() }
     })?;
-    Ok(facts)
+    Ok(Estimates { outputs: outputs.paths(), ..facts })
 }
 
 struct Job<'a> {

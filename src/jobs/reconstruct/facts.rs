@@ -23,6 +23,8 @@ pub struct Facts {
     pub iterations: usize,
     /// Why no more were.
     pub stop: Stop,
+    /// With a tolerance, whether the run came within it.
+    pub tolerance_met: Option<bool>,
     /// From the scan being in memory to the first iteration: opening the device, and the matrix.
     pub setup_seconds: f64,
     /// Wall time, with the device finished.
@@ -39,9 +41,11 @@ pub struct Facts {
     pub counts: f64,
     /// The share of all counts that the image cannot explain, and that the fit leaves out.
     pub left_out_share: f64,
+    /// How many bins were left out as no measurements.
+    pub faulty_bins: usize,
     /// What was added to each slice's counts and background to lift its negative values.
     pub shifts: Vec<f64>,
-    /// The bin of the axis of rotation, for a parallel beam.
+    /// The bin of the axis of rotation, for a parallel beam or SPECT.
     pub centre: Option<f64>,
     /// How many symmetries share each weight.
     pub symmetries: usize,
@@ -73,6 +77,12 @@ impl Facts {
             };
             feedback.remark(&format!(
                 "the data go below zero, so counts and background were both shifted by {amount}"
+            ));
+        }
+        if self.tolerance_met == Some(false) && self.stop == Stop::Iterations {
+            feedback.remark(&format!(
+                "the tolerance was not met in {} iterations: allow more, or use --algorithm conjugate",
+                self.iterations
             ));
         }
         if self.counts == 0.0 {

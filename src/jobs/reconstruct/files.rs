@@ -8,7 +8,9 @@ use super::{Facts, Options};
 use crate::error::{Result, ensure};
 use crate::io::{self, Output, Outputs};
 use crate::jobs::describe;
-use crate::jobs::record::{Records, settings_section};
+use crate::jobs::record::{
+    Records, anonymous_settings, section_of, settings_section, without_folders,
+};
 use crate::report::{Page, Section};
 
 /// Intermediate images of one run, at most.
@@ -22,7 +24,7 @@ pub(super) struct Files {
     pub records: Records,
     /// One for each multiple of `--save-every`.
     pub intermediates: Vec<Output>,
-    others: Vec<PathBuf>,
+    outputs: Outputs,
 }
 
 impl Files {
@@ -43,7 +45,6 @@ impl Files {
             (Some(named), false) => (Some(named), None),
             (None, false) => (Some(outputs.claim_unused(&stem, formats[0])?), None),
         };
-        let others = outputs.paths();
 
         let every = options.save_every.unwrap_or(usize::MAX);
         ensure!(
@@ -62,16 +63,12 @@ impl Files {
             }
         };
         let intermediates = (1..=options.iterations() / every).map(claim).collect::<Result<_>>()?;
-        Ok(Self { image, picture, matrix, records, intermediates, others })
+        Ok(Self { image, picture, matrix, records, intermediates, outputs })
     }
 
-    /// Those that are written by a run that keeps so many intermediate images.
-    pub fn paths(&self, kept: usize) -> Vec<PathBuf> {
-        self.others
-            .iter()
-            .cloned()
-            .chain(self.intermediates[..kept].iter().map(|output| output.path().to_owned()))
-            .collect()
+    /// Those that have been written.
+    pub fn paths(&self) -> Vec<PathBuf> {
+        self.outputs.paths()
     }
 }
 
@@ -101,15 +98,20 @@ pub(super) fn page(
     };
     let peak = |&frame: &usize| frames[frame].1.fold(0.0, |peak: f64, &value| peak.max(value));
     let brightest = (0..frames.len()).max_by(|a, b| peak(a).total_cmp(&peak(b)));
+    // A study's files may be named after its patient too.
+    let (subject, settings) = match facts.study {
+        Some(_) => ("a study".into(), section_of(anonymous_settings(options))),
+        None => (without_folders(source), settings_section(options)),
+    };
     Page {
-        title: format!("Reconstruction of {}", source.display()),
+        title: format!("Reconstruction of {subject}"),
         first_frame: brightest.filter(|_| image.dim().0 > 1).unwrap_or(frames.len() - 1),
         frames,
         overview: None,
         charts: Vec::new(),
         sections: vec![
             Section { heading: "Result", has_header: false, rows: describe::reconstruction(facts) },
-            settings_section(options),
+            settings,
         ],
     }
 }

@@ -20,6 +20,7 @@ use super::{
     BeamOptions, Caller, ComputeOptions, Convergence, Feedback, MethodOptions, RecordOptions,
     ScanOptions, StudyOptions, WatchOptions, refuse, watch,
 };
+use crate::em::Stop;
 use crate::error::{Error, Result, ensure, fail};
 use crate::io::Input;
 use crate::io::{self};
@@ -28,7 +29,7 @@ use crate::projector::System;
 use crate::tomography::{self, Method, Potential};
 use crate::{phantom, report};
 use files::Files;
-use writer::Writer;
+pub(crate) use writer::Writer;
 
 /// Options of a reconstruction.
 #[derive(Clone, Debug, Default, clap::Args, serde::Serialize)]
@@ -91,13 +92,13 @@ pub fn run(options: &Options, feedback: &dyn Feedback) -> Result<Reconstructed> 
             options,
             source,
             files,
-            writer: Writer::new(options, &scan.image_shape),
+            writer: Writer::new(options, &scan),
             scan,
             truth,
             feedback,
         };
         let (image, history, facts) = job.run()?;
-        Ok(Reconstructed { image, history, facts, study: job.scan.study, writer: job.writer })
+        Ok(Reconstructed { image, history, facts, writer: job.writer })
     })
 }
 
@@ -246,9 +247,7 @@ impl Job<'_> {
             smoothing.inspect(|&(fwhm, spacing)| tomography::smooth(&mut image, fwhm, spacing));
             scan.study.as_ref().inspect(|study| image *= study.scale);
             output
-                .map_or(Ok(()), |output| {
-                    writer.write(output, &image, scan.study.as_ref(), iterations)
-                })
+                .map_or(Ok(()), |output| writer.write(output, image.view(), iterations))
                 .map(|()| image)
         };
         let every = options.save_every.unwrap_or(usize::MAX);
@@ -294,7 +293,7 @@ impl Job<'_> {
             None => engine
                 .run(&Fbp { problem: &problem, filter: options.method.filter.unwrap_or_default() }),
         };
-        let Solution { image, outcome, fit, samples, milestones, model, ready } =
+        let Solution { image, outcome, fit, samples, milestones, model, ready, .. } =
             solution.map_err(|error| error.in_file(source))?;
         let unexplained = fit.map_or(0.0, |fit| fit.unexplained);
         let left_out = model.left_out + unexplained;
@@ -314,6 +313,7 @@ impl Job<'_> {
             subsets,
             iterations: outcome.iterations,
             stop: outcome.stop,
+            tolerance_met: goals.tolerance.map(|_| outcome.stop == Stop::Tolerance),
             setup_seconds: (ready - loaded).as_secs_f64(),
             seconds_per_iteration: outcome.seconds / outcome.iterations.max(1) as f64,
             log_likelihood: fit.map(|fit| fit.log_likelihood),
@@ -332,11 +332,12 @@ impl Job<'_> {
             } else {
                 0.0
             },
+            faulty_bins: scan.faulty_bins,
             shifts: model.shifts,
-            centre: if let System::Parallel(beam) = &scan.system {
-                Some(beam.centre_bin)
-            } else {
-                None
+            centre: match &scan.system {
+                System::Parallel(beam) => Some(beam.centre_bin),
+                System::Spect(spect) => Some(spect.camera.centre_bin()),
+                System::Matrix(_) | System::Pet(_) => None,
             },
             symmetries: model.symmetries,
             error: truth
@@ -350,11 +351,11 @@ impl Job<'_> {
                 .as_ref()
                 .and_then(|reference| reference.1.clone())
                 .filter(|_| method == Some(Method::Em) && subsets == 1),
-            outputs: files.paths(outcome.iterations / every),
+            outputs: Vec::new(),
         };
         facts.remark(*feedback);
         self.write_records(&facts, &history, &image, &milestones)?;
-        Ok((image, history, facts))
+        Ok((image, history, Facts { outputs: files.paths(), ..facts }))
     }
 
     fn write_records(
@@ -374,12 +375,10 @@ impl Job<'_> {
             io::write_matrix(output, &scan.system.to_matrix()?)?;
         }
         let prediction = facts.rate.as_ref().and_then(watch::prediction);
-        let overview = scan
-            .study
-            .as_ref()
-            .filter(|_| files.records.report.is_some())
-            .map(|study| study.views(image))
-            .transpose()?;
+        let overview = match files.records.report {
+            Some(_) => self.writer.views(image.view())?,
+            None => None,
+        };
         files.records.write(&[("", history)], prediction, || report::Page {
             overview,
             ..files::page(options, source, facts, image, milestones)

@@ -1,6 +1,7 @@
 //! SPECT and PET studies: scans whose geometry comes from their header.
 
 mod attenuation;
+mod map;
 mod options;
 mod pet;
 mod simulate;
@@ -16,13 +17,16 @@ pub use options::StudyOptions;
 use super::scan::{Scan, require_not_negative};
 use super::{BeamOptions, Feedback, ScanOptions, refuse};
 use crate::error::{Result, ensure};
-use crate::geometry::VoxelGrid;
-use crate::io::{self, Acquisition, Input, Scanner, Source, Volume};
+use crate::geometry::{PatientAxes, VoxelGrid};
+use crate::io::{self, Acquisition, Coordinates, Corrected, Input, Scanner, Source, Volume};
+use crate::report::tidy;
 
 /// What a study has beyond its counts.
 pub(super) struct Study {
     pub is_pet: bool,
     pub grid: VoxelGrid,
+    /// How the grid's axes lie in the patient, if the scan fixes that.
+    pub patient_axes: Option<PatientAxes>,
     /// μ on that grid, in 1/cm.
     pub attenuation: Option<Array3<f64>>,
     /// What the image is multiplied by when it is written.
@@ -47,11 +51,13 @@ pub struct StudyFacts {
 }
 
 impl Study {
-    fn new(grid: VoxelGrid, is_pet: bool) -> Self {
+    fn new(grid: VoxelGrid, acquisition: &Acquisition) -> Self {
+        let is_pet = matches!(acquisition.scanner, Scanner::Pet(_));
         let unit = if is_pet { "counts per mm" } else { "counts per view" };
         Self {
             is_pet,
             grid,
+            patient_axes: acquisition.patient_axes,
             attenuation: None,
             scale: 1.0,
             source: None,
@@ -59,42 +65,31 @@ impl Study {
         }
     }
 
-    /// Three slices and a projection of an image.
-    pub fn views(&self, image: &Array3<f64>) -> Result<image::RgbImage> {
-        crate::report::views(image, &self.grid, self.attenuation.as_ref(), self.source.is_some())
-    }
-
     /// An image on this grid: by its coordinates, with NaN where it does not reach, or else as it is.
-    pub fn place(&self, mut volume: Volume, file: &Input) -> Result<Array3<f64>> {
-        if !self.is_pet && file.format() == Some(io::Format::Interfile) {
-            centre_as_stir_means(&mut volume);
+    pub fn place(&self, volume: Volume, shift_mm: [f64; 3]) -> Result<Array3<f64>> {
+        let mut placement = volume.placement_in(&self.grid, self.patient_axes, self.is_pet);
+        if placement.is_none() {
+            ensure!(
+                volume.is_shaped_as(&self.grid),
+                Input,
+                "it has no coordinates, so it must match the image exactly: {:?} voxels of {:?} mm",
+                self.grid.shape,
+                self.facts.voxel_mm.map(tidy)
+            );
+            placement = (shift_mm != [0.0; 3]).then(|| self.grid.placement());
         }
-        if let Some(placement) = volume.placement {
-            return Ok(placement.resample(&volume.values, &self.grid));
-        }
-        let (shape, voxel_mm) = (self.grid.shape, self.facts.voxel_mm);
-        let is_alike = volume.voxel_mm.is_none_or(|own| {
-            own.iter().zip(voxel_mm).all(|(own, ours)| (own / ours - 1.0).abs() < 1e-3)
-        });
-        ensure!(
-            volume.values.shape() == shape && is_alike,
-            Input,
-            "it has no coordinates, so it must match the image exactly: {shape:?} voxels of {voxel_mm:?} mm"
-        );
-        Ok(volume.values)
+        let Some(mut placement) = placement else { return Ok(volume.values) };
+        placement.origin_mm += nalgebra::Vector3::from(shift_mm);
+        Ok(placement.resample(&volume.values, &self.grid))
     }
-}
 
-/// For an even size STIR writes a first offset of −N·Δ/2, although its SPECT projector centres the grid.
-fn centre_as_stir_means(volume: &mut Volume) {
-    let Some(placement) = &mut volume.placement else { return };
-    for axis in 0..2 {
-        let (side, step) = (volume.values.shape()[2 - axis], placement.steps_mm[(axis, axis)]);
-        if side.is_multiple_of(2)
-            && (placement.origin_mm[axis] / step + 0.5 * side as f64).abs() < 0.01
-        {
-            placement.origin_mm[axis] += 0.5 * step;
-        }
+    /// As [`Self::place`], for an image of this very scan. One that we wrote on a grid like this is
+    /// taken voxel for voxel, wherever the release that wrote it put the scan.
+    pub fn place_own(&self, volume: Volume) -> Result<Array3<f64>> {
+        let is_ours = matches!(volume.coordinates, Coordinates::Ours | Coordinates::Stir);
+        let stored = (is_ours && volume.is_shaped_as(&self.grid)).then(|| volume.values.clone());
+        let placed = self.place(volume, [0.0; 3])?;
+        Ok(stored.filter(|_| placed.iter().any(|value| value.is_nan())).unwrap_or(placed))
     }
 }
 
@@ -104,6 +99,13 @@ pub(super) struct Loader<'a> {
     pub geometry: &'a BeamOptions,
     pub model: &'a ScanOptions,
     pub feedback: &'a dyn Feedback,
+}
+
+/// How an array that goes with the counts enters their mean.
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Factor,
+    Term,
 }
 
 /// Multiplies, where nothing stands for 1.
@@ -134,17 +136,50 @@ impl Loader<'_> {
             ("--emission", self.model.emission),
         ];
         let is_foreign = |option: &&(&str, bool)| {
-            !["--arc", "--start-angle", "--pixel-size"].contains(&option.0)
+            !["--arc", "--start-angle", "--pixel-size", "--centre"].contains(&option.0)
         };
         refuse(
             &Vec::from_iter(self.geometry.given().iter().filter(is_foreign).chain(&bare).copied()),
             "SPECT or PET",
         )?;
+        if is_measured {
+            let is_pet = matches!(acquisition.scanner, Scanner::Pet(_));
+            self.refuse_second_corrections(acquisition.corrected, is_pet)?;
+        }
         acquisition.remarks.iter().for_each(|remark| self.feedback.remark(remark));
         match acquisition.scanner.clone() {
             Scanner::Spect(_) => self.spect(acquisition, is_measured),
             Scanner::Pet(scanner) => self.pet(scanner, acquisition),
         }
+    }
+
+    /// Fails if an option would correct what the file says has been corrected.
+    fn refuse_second_corrections(&self, corrected: Corrected, is_pet: bool) -> Result<()> {
+        let options = self.options;
+        let has_background = self.model.background.is_some() || options.additive.is_some();
+        // SPECT has no randoms, so its background can only be scatter.
+        let has_no_background = corrected.scatter && (corrected.randoms || !is_pet);
+        for (what, option, is_twice) in [
+            (
+                "attenuation",
+                "--mu or --ct (--trust-mu overrules this)",
+                corrected.attenuation && options.map().is_some() && !options.trust_mu,
+            ),
+            ("scatter", "--scatter", corrected.scatter && options.wants_scatter()),
+            ("its background", "--background or --additive", has_no_background && has_background),
+            (
+                "the detectors' efficiencies",
+                "--normalisation",
+                corrected.normalisation && options.normalisation.is_some(),
+            ),
+        ] {
+            ensure!(
+                !is_twice,
+                Input,
+                "its header says that it is already corrected for {what}, which would be done twice: leave out {option}"
+            );
+        }
+        Ok(())
     }
 
     /// An array that goes with the counts, from a scan of the same geometry or from a bare array.
@@ -153,10 +188,22 @@ impl Loader<'_> {
         path: &Option<Input>,
         scanner: &Scanner,
         shape: &[usize],
+        role: Role,
     ) -> Result<Option<Array3<f64>>> {
         let Some(path) = path else { return Ok(None) };
         let array = match path.format() {
-            Some(_) => self.like(path, scanner)?.counts.swap_remove(0),
+            Some(_) => {
+                let mut other = self.like(path, scanner)?;
+                ensure!(
+                    !(role == Role::Factor && other.corrected.attenuation)
+                        || self.options.map().is_none()
+                        || self.options.trust_mu,
+                    Input,
+                    "{}: its header says that it already holds the attenuation, and a map would apply that twice: leave out one of them (--trust-mu overrules this)",
+                    path.display()
+                );
+                other.counts.swap_remove(0)
+            }
             None => path.volume()?.values,
         };
         ensure!(

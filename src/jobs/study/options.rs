@@ -2,24 +2,30 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::corrections::attenuation::ENERGIES_KEV;
 use crate::error::{Result, ensure, fail};
 use crate::geometry::{Blur, FWHM_PER_SIGMA};
 use crate::io::Input;
 use crate::io::{Direction, Stated};
 use crate::jobs::BeamOptions;
-use crate::tomography::attenuation::ENERGIES_KEV;
 
 /// Options that model a SPECT or PET study.
 #[derive(Clone, Debug, Default, clap::Args, serde::Serialize)]
 #[command(next_help_heading = "SPECT and PET")]
 pub struct StudyOptions {
-    /// The attenuation map, in 1/cm: Interfile, NIfTI, .npy or DICOM
-    #[arg(long, value_name = "FILE")]
+    /// The attenuation map, in 1/cm: Interfile, NIfTI, .npy or DICOM; `none` says that nothing attenuates
+    #[arg(long, value_name = "FILE|none")]
     pub mu: Option<Input>,
     /// A CT, to convert from Hounsfield units to an attenuation map
     #[arg(long, value_name = "FOLDER")]
     pub ct: Option<Input>,
-    /// Use the map although its frame of reference, coverage or values look wrong
+    /// The CT's tube voltage [default: the CT's own]
+    #[arg(long, value_name = "KV")]
+    pub ct_kv: Option<f64>,
+    /// Move the map along the image's x, y and z, in mm
+    #[arg(long, value_name = "X,Y,Z", value_delimiter = ',', allow_hyphen_values = true)]
+    pub map_shift: Vec<f64>,
+    /// Use the map although its frame of reference, place or values look wrong
     #[arg(long)]
     pub trust_mu: bool,
     /// The photons' energy [default: the window's centre]
@@ -61,7 +67,7 @@ pub struct StudyOptions {
     /// The weight of each scatter window, once it is scaled to the photopeak's width [default: 0.5]
     #[arg(long, value_name = "K")]
     pub scatter_weight: Option<f64>,
-    /// Smooth the scatter estimate, in mm [default: 0]
+    /// Smooth the scatter estimate, in mm [default: as much as its noise needs]
     #[arg(long, value_name = "FWHM")]
     pub scatter_smooth: Option<f64>,
     /// One head's sensitivity, which gives a SPECT image in Bq/mL
@@ -87,6 +93,12 @@ impl StudyOptions {
             .flatten()
             .map(Input::as_path)
             .chain(self.scatter_files.iter().map(PathBuf::as_path))
+    }
+
+    /// The map or the CT, if there is one.
+    pub(super) fn map(&self) -> Option<&Input> {
+        let is_file = |path: &&Input| !path.as_os_str().eq_ignore_ascii_case("none");
+        self.mu.as_ref().filter(is_file).or(self.ct.as_ref())
     }
 
     pub(super) fn wants_scatter(&self) -> bool {
@@ -138,6 +150,23 @@ impl StudyOptions {
     pub(in crate::jobs) fn validate(&self) -> Result<()> {
         ensure!(self.mu.is_none() || self.ct.is_none(), Usage, "--mu does not go with --ct");
         ensure!(
+            self.map_shift.is_empty() || self.map().is_some(),
+            Usage,
+            "--map-shift needs --mu or --ct"
+        );
+        ensure!(
+            [0, 3].contains(&self.map_shift.len())
+                && self.map_shift.iter().all(|mm| mm.abs() < 1e6),
+            Usage,
+            "--map-shift takes three lengths in mm, such as 0,-60,0"
+        );
+        ensure!(self.ct_kv.is_none() || self.ct.is_some(), Usage, "--ct-kv needs --ct");
+        ensure!(
+            self.ct_kv.is_none_or(|kilovolts| (60.0..=160.0).contains(&kilovolts)),
+            Usage,
+            "--ct-kv must be from 60 to 160"
+        );
+        ensure!(
             !self.trust_mu || self.mu.is_some() || self.ct.is_some(),
             Usage,
             "--trust-mu needs --mu or --ct"
@@ -163,7 +192,8 @@ impl StudyOptions {
             "--frame-duration needs --calibration"
         );
         ensure!(
-            !matches!(self.scatter_windows[..], [a, b] if a == b),
+            (1..self.scatter_windows.len())
+                .all(|index| !self.scatter_windows[..index].contains(&self.scatter_windows[index])),
             Usage,
             "--scatter-windows names one window twice"
         );

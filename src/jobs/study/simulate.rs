@@ -5,7 +5,7 @@ use ndarray::{Array3, Axis};
 use super::Loader;
 use crate::error::{Error, Result, ensure, fail};
 use crate::geometry::{SpectCamera, SpectView, even_angles_deg};
-use crate::io::{self, Acquisition, Direction, Input, Scanner, Volume, Window};
+use crate::io::{self, Acquisition, Direction, Input, Scanner, Volume};
 use crate::jobs::phantom::{PhantomOptions, load_phantom};
 use crate::jobs::scan::{Scan, require_not_negative};
 use crate::jobs::{Size, refuse};
@@ -86,7 +86,8 @@ impl Loader<'_> {
             volume.values = picture.broadcast(study.grid.shape).expect("one slice").to_owned();
         }
         require_not_negative(&volume.values).map_err(|error| error.in_file(path))?;
-        let mut truth = study.place(volume, path).map_err(|error: Error| error.in_file(path))?;
+        let mut truth =
+            study.place(volume, [0.0; 3]).map_err(|error: Error| error.in_file(path))?;
         for ((_, row, column), value) in truth.indexed_iter_mut() {
             *value =
                 if study.grid.radius_mm(row, column) <= reach_mm { value.max(0.0) } else { 0.0 };
@@ -120,25 +121,13 @@ impl Loader<'_> {
             radius_mm: stated.radius_mm.unwrap_or_default(),
             offset_mm: 0.0,
         };
-        let camera = SpectCamera {
-            views: angles.into_iter().map(view).collect(),
-            rows,
-            bins,
-            row_mm,
-            bin_mm,
-            padding: 0,
-            padded_rows: [0; 2],
-        };
+        let camera = SpectCamera::new(
+            angles.into_iter().map(view).collect(),
+            [rows, bins],
+            [row_mm, bin_mm],
+        );
         camera.validate()?;
         memory::require(32.0 * (camera.views.len() * rows * bins) as f64, "the projections")?;
-        Ok(Acquisition {
-            scanner: Scanner::Spect(camera),
-            windows: vec![Window::default()],
-            counts: Vec::new(),
-            durations_s: None,
-            axis_mm: [0.0; 3],
-            source: None,
-            remarks: Vec::new(),
-        })
+        Ok(Acquisition::of(Scanner::Spect(camera)))
     }
 }

@@ -3,11 +3,10 @@
 use ndarray::Array3;
 
 use super::Loader;
+use crate::corrections::scatter::{self, SideWindow};
 use crate::error::{Result, ensure, fail};
-use crate::geometry::Spacing;
 use crate::io::{Acquisition, Scanner, Window};
 use crate::report::{percent, three_digits};
-use crate::tomography;
 
 /// The photopeaks of Tl-201, Lu-177, Tc-99m, I-123, In-111, Ga-67 and I-131.
 const PHOTOPEAKS_KEV: [f64; 12] =
@@ -24,7 +23,59 @@ fn width_kev(window: &Window) -> Option<f64> {
 
 /// Whether `upper` begins about where `lower` ends.
 fn adjoin(lower: &Window, upper: &Window) -> bool {
-    matches!((&lower.ranges_kev[..], &upper.ranges_kev[..]), (&[[low, end]], &[[start, high]]) if (start - end).abs() < 0.03 * end && low < start && end < high)
+    let ranges = |window: &Window| window.ranges_kev.clone().into_iter();
+    ranges(lower).any(|lower| ranges(upper).any(|upper| ranges_adjoin(lower, upper)))
+}
+
+fn ranges_adjoin([low, end]: [f64; 2], [start, high]: [f64; 2]) -> bool {
+    (start - end).abs() < 0.03 * end && low < start && end < high
+}
+
+/// The ranges of the photopeak whose scatter a side window shows: those that it adjoins, or else the
+/// nearest. A window of unknown energy stands for them all.
+fn ranges_served(peak: &Window, side: &Window) -> Window {
+    let mut served = Vec::new();
+    for &own in &side.ranges_kev {
+        let distance = |[low, high]: &&[f64; 2]| (low - own[1]).max(own[0] - high);
+        let nearest = peak.ranges_kev.iter().min_by(|a, b| distance(a).total_cmp(&distance(b)));
+        let is_served = |range: &&[f64; 2]| {
+            Some(*range) == nearest || ranges_adjoin(own, **range) || ranges_adjoin(**range, own)
+        };
+        served.extend(peak.ranges_kev.iter().filter(is_served));
+    }
+    let is_served = |range: &[f64; 2]| served.is_empty() || served.contains(range);
+    Window { ranges_kev: peak.ranges_kev.iter().copied().filter(is_served).collect() }
+}
+
+/// The windows that adjoin each range of the photopeak, counting from 1.
+fn adjoining_windows(acquisition: &Acquisition, peak: usize) -> Result<Vec<usize>> {
+    let windows = &acquisition.windows;
+    let mut numbers = Vec::new();
+    for &range in &windows[peak].ranges_kev {
+        let range = Window { ranges_kev: vec![range] };
+        let sides: [&dyn Fn(&Window) -> bool; 2] =
+            [&|other| adjoin(other, &range), &|other| adjoin(&range, other)];
+        for is_on_side in sides {
+            let others = (0..windows.len()).filter(|&index| index != peak);
+            let found = Vec::from_iter(others.filter(|&index| is_on_side(&windows[index])));
+            ensure!(
+                found.len() <= 1,
+                Usage,
+                "several windows adjoin the photopeak on one side ({}): add --scatter-windows N,N",
+                list(acquisition)
+            );
+            numbers.extend(
+                found.first().map(|index| index + 1).filter(|number| !numbers.contains(number)),
+            );
+        }
+    }
+    ensure!(
+        !numbers.is_empty(),
+        Usage,
+        "no window adjoins the photopeak ({}): add --scatter-windows N,N or --scatter-files",
+        list(acquisition)
+    );
+    Ok(numbers)
 }
 
 fn list(acquisition: &Acquisition) -> String {
@@ -77,12 +128,14 @@ impl Loader<'_> {
         Ok(fullest)
     }
 
-    /// `weight · peak's width · Σ counts / width`, over the scatter windows.
+    /// The scatter in the photopeak, and its share of the counts there. `exposure` is as
+    /// [`scatter::smooth`] takes it.
     pub(super) fn scatter(
         &self,
         acquisition: &Acquisition,
         peak: usize,
-    ) -> Result<Option<Array3<f64>>> {
+        exposure: Option<&Array3<f64>>,
+    ) -> Result<Option<(Array3<f64>, f64)>> {
         let (options, windows) = (self.options, &acquisition.windows);
         let (Scanner::Spect(camera), true) = (&acquisition.scanner, options.wants_scatter()) else {
             return Ok(None);
@@ -94,29 +147,7 @@ impl Loader<'_> {
             .collect::<Result<Vec<_>>>()?;
         let mut numbers = options.scatter_windows.clone();
         if numbers.is_empty() && files.is_empty() {
-            for is_below in [true, false] {
-                let is_beside = |&number: &usize| {
-                    if is_below {
-                        adjoin(&windows[number - 1], &windows[peak])
-                    } else {
-                        adjoin(&windows[peak], &windows[number - 1])
-                    }
-                };
-                let found = Vec::from_iter((1..=windows.len()).filter(is_beside));
-                ensure!(
-                    found.len() <= 1,
-                    Usage,
-                    "several windows adjoin the photopeak on one side ({}): add --scatter-windows N,N",
-                    list(acquisition)
-                );
-                numbers.extend(found);
-            }
-            ensure!(
-                !numbers.is_empty(),
-                Usage,
-                "no window adjoins the photopeak ({}): add --scatter-windows N,N or --scatter-files",
-                list(acquisition)
-            );
+            numbers = adjoining_windows(acquisition, peak)?;
         }
         ensure!(
             numbers
@@ -128,52 +159,87 @@ impl Loader<'_> {
         );
         let own =
             numbers.iter().map(|&number| (&windows[number - 1], &acquisition.counts[number - 1]));
-        let sides: Vec<_> =
-            own.chain(files.iter().map(|file| (&file.windows[0], &file.counts[0]))).collect();
+        let (side_windows, side_counts): (Vec<_>, Vec<_>) =
+            own.chain(files.iter().map(|file| (&file.windows[0], &file.counts[0]))).unzip();
+        let weights = self.scatter_weights(&windows[peak], &side_windows)?;
+        let sides = Vec::from_iter(
+            side_counts
+                .iter()
+                .zip(&weights)
+                .map(|(counts, &weight)| SideWindow { counts: counts.view(), weight }),
+        );
+
+        let counts = &acquisition.counts[peak];
+        let mut estimate = scatter::from_windows(&sides);
+        if let Some(exposure) = exposure {
+            estimate.zip_mut_with(exposure, |scatter, &own| {
+                *scatter = if own > 0.0 { *scatter } else { 0.0 }
+            });
+        }
+        let fraction = estimate.sum() / counts.sum().max(f64::MIN_POSITIVE);
+        let fwhm_mm = options
+            .scatter_smooth
+            .unwrap_or_else(|| scatter::unbiased_fwhm_mm(camera, counts.view(), &sides));
+        let is_automatic = options.scatter_smooth.is_none();
+        if fwhm_mm > 0.0 {
+            estimate = scatter::smooth(estimate, exposure, camera, fwhm_mm, is_automatic);
+        }
+
+        let term = |(window, &weight): (&&Window, &f64)| {
+            format!("{} × the window of {window}", three_digits(weight))
+        };
+        let smoothing = if is_automatic && fwhm_mm > 0.0 {
+            format!("; it is smoothed by {fwhm_mm} mm, or its noise would raise the image")
+        } else {
+            String::new()
+        };
+        self.feedback.remark(&format!(
+            "scatter is {}, which is {} of the photopeak's counts{smoothing}",
+            Vec::from_iter(side_windows.iter().zip(&weights).map(term)).join(" + "),
+            percent(fraction)
+        ));
+        Ok(Some((estimate, fraction)))
+    }
+
+    /// For each side window, `K · the width of the ranges that it serves / its own width`.
+    fn scatter_weights(&self, peak: &Window, sides: &[&Window]) -> Result<Vec<f64>> {
+        let options = self.options;
+        let served = Vec::from_iter(sides.iter().map(|side| ranges_served(peak, side)));
+        for range in &peak.ranges_kev {
+            let count = served.iter().filter(|served| served.ranges_kev.contains(range)).count();
+            ensure!(
+                (1..=2).contains(&count),
+                Usage,
+                "scatter comes from one or two windows for each range of the photopeak, but {} has {count}",
+                Window { ranges_kev: vec![*range] }
+            );
+        }
         ensure!(
-            sides.len() <= 2,
+            sides.len() <= 2 * peak.ranges_kev.len().max(1),
             Usage,
             "scatter comes from one or two windows, not {}",
             sides.len()
         );
-
-        let known = [&windows[peak]]
-            .into_iter()
-            .chain(sides.iter().map(|side| side.0))
-            .map(width_kev)
-            .collect();
-        let widths: Option<Vec<f64>> = if options.window_widths.is_empty() {
-            known
-        } else {
-            Some(options.window_widths.clone())
+        let widths = |index: usize| match &options.window_widths[..] {
+            [] => width_kev(&served[index]).zip(width_kev(sides[index])),
+            [of_peak, of_sides @ ..] if of_sides.len() == sides.len() => {
+                let share = width_kev(&served[index])
+                    .zip(width_kev(peak))
+                    .map(|(part, whole)| part / whole);
+                Some((of_peak * share.unwrap_or(1.0), of_sides[index]))
+            }
+            _ => None,
         };
-        let Some(widths) = widths.filter(|widths| widths.len() == 1 + sides.len()) else {
-            fail!(
+        let weight = |index| {
+            widths(index).map(|(peak, own)| options.scatter_weight.unwrap_or(0.5) * peak / own)
+        };
+        match (0..sides.len()).map(weight).collect() {
+            Some(weights) => Ok(weights),
+            None => fail!(
                 Usage,
                 "scatter needs the widths of the photopeak and of its {} other windows: add --window-widths, with that many",
                 sides.len()
-            )
-        };
-        let (mut scatter, mut terms) = (Array3::zeros(acquisition.counts[peak].dim()), Vec::new());
-        for ((window, counts), width) in sides.into_iter().zip(&widths[1..]) {
-            let weight = options.scatter_weight.unwrap_or(0.5) * widths[0] / width;
-            scatter.scaled_add(weight, counts);
-            terms.push(format!("{} × the window of {window}", three_digits(weight)));
+            ),
         }
-        scatter.mapv_inplace(|value: f64| value.max(0.0));
-        options.scatter_smooth.inspect(|&fwhm| {
-            tomography::smooth(
-                &mut scatter,
-                fwhm,
-                Spacing { slice: None, row: camera.row_mm, column: camera.bin_mm },
-            )
-        });
-        let fraction = scatter.sum() / acquisition.counts[peak].sum().max(f64::MIN_POSITIVE);
-        self.feedback.remark(&format!(
-            "scatter is {}, which is {} of the photopeak's counts",
-            terms.join(" + "),
-            percent(fraction)
-        ));
-        Ok(Some(scatter))
     }
 }

@@ -1,7 +1,8 @@
 //! The Rust twins of the PET projector's shaders.
 //!
 //! *Cells* are `[group of planes][view][bin][slab][plane]`, and data `[view][bin][sinogram]`. A tube
-//! is one or two *strands*, each a plane high, so that a segment's strands are one plane apart.
+//! is one or two *strands*, each a plane high, so that a segment's strands are one plane apart. A
+//! strand that passes beyond an end plane finds that plane's values there.
 
 use std::ops::Range;
 
@@ -10,7 +11,7 @@ use fearless_simd::Simd;
 use crate::backend::{Kernel, Real, Word};
 use crate::projector::lanes::{CHUNK, Chunk, add_scaled, chunk_at, whole};
 
-/// Zeros at each end of a line of planes or strands, so that any chunk that misses it reads those.
+/// The padding at each end of a line of planes or strands, which a chunk that misses the line reads.
 const PAD: usize = CHUNK + 1;
 
 /// The sizes of a batch.
@@ -79,6 +80,43 @@ impl Tubes {
             + segment.climb * T::of(slab as i32 as f64 - 0.5 * (self.slabs - 1) as f64);
         (height.floor().wide() as i32 as isize, height - height.floor())
     }
+
+    /// Gives a ray's cells in the end planes the parts of a segment's strands that pass beyond those.
+    #[inline(always)]
+    fn add_beyond_ends<T: Real>(
+        &self,
+        segment: &Segment<T>,
+        strands: &[T],
+        first_plane: usize,
+        cells: &mut [T],
+    ) {
+        // A segment is centred on the scanner, so it leaves by both ends or by neither. Most do not.
+        let deepest = segment.climb.abs() * T::of(0.5 * (self.slabs - 1) as f64);
+        if segment.lowest >= deepest {
+            return;
+        }
+        let last_lane = self.planes - 1 - first_plane;
+        // The sum of the outermost strands, of which the last may count only in part.
+        let outermost = |strands: &mut dyn Iterator<Item = &T>, mut count: T| {
+            let mut sum = T::zero();
+            while count > T::zero()
+                && let Some(&strand) = strands.next()
+            {
+                sum += strand * count.at_most(T::one());
+                count -= T::one();
+            }
+            sum
+        };
+        for (slab, cell) in cells.chunks_exact_mut(CHUNK).enumerate() {
+            let rise = segment.climb * T::of(slab as f64 - 0.5 * (self.slabs - 1) as f64);
+            if first_plane == 0 {
+                cell[0] += outermost(&mut strands.iter(), -segment.lowest - rise);
+            }
+            if last_lane < CHUNK {
+                cell[last_lane] += outermost(&mut strands.iter().rev(), rise - segment.lowest);
+            }
+        }
+    }
 }
 
 /// Adds a mix of the chunks at `first` and at the next place of a padded line.
@@ -137,9 +175,12 @@ impl Kernel<2, 1> for Slant {
                             [..part.len()],
                     );
                 }
-                filled.extend(
-                    line[PAD..][..planes].iter().any(|value| !value.is_zero()).then_some(slab),
-                );
+                if line[PAD..][..planes].iter().any(|value| !value.is_zero()) {
+                    let (first, last) = (line[PAD], line[PAD + planes - 1]);
+                    line[..PAD].fill(first);
+                    line[PAD + planes..].fill(last);
+                    filled.push(slab);
+                }
             }
             for segment in tubes.segments(table, ray % bins) {
                 let positions = &mut data[segment.first..][..segment.strands / segment.stride];
@@ -240,12 +281,15 @@ impl Kernel<2, 1> for Unslant {
                 *cell = sums;
                 cell[(planes - first_plane).min(CHUNK)..].fill(T::zero());
             }
+            for (segment, line) in segments.iter().zip(lines.chunks_exact(len)) {
+                tubes.add_beyond_ends(segment, &line[PAD..][..segment.strands], first_plane, cells);
+            }
         }
     }
 }
 
-/// Blurs an image along one axis, by some taps. Voxels beyond the reach neither give nor take, so it is
-/// its own transpose.
+/// Blurs an image along one axis, by some taps. Voxels beyond the reach neither give nor take, and the
+/// planes are mirrored at the ends, where the body goes on. So it is its own transpose.
 #[derive(Clone, Copy)]
 pub(super) struct Resolution {
     /// 0 for planes, 1 for rows and 2 for columns.
@@ -295,7 +339,17 @@ impl Kernel<2, 1> for Resolution {
                 let mut line =
                     [0, 1, 2].map(|step| moved(step, 1).copied().unwrap_or([T::zero(); CHUNK]));
                 let line = line.as_flattened_mut();
-                line[(planes + CHUNK - here[0] * CHUNK).min(3 * CHUNK)..].fill(T::zero());
+                // The line begins a chunk before this group.
+                let place =
+                    |plane: isize| (plane + (1 - here[0] as isize) * CHUNK as isize) as usize;
+                let below = (1..=radius as isize).map(|step| -step);
+                for plane in below.chain(planes as isize..(planes + radius) as isize) {
+                    let folded = plane.rem_euclid(2 * planes as isize);
+                    let mirrored = folded.min(2 * planes as isize - 1 - folded);
+                    if place(plane).max(place(mirrored)) < line.len() {
+                        line[place(plane)] = line[place(mirrored)];
+                    }
+                }
                 for (tap, &weight) in taps.iter().enumerate() {
                     add_scaled(&mut sums, weight, chunk_at(line, CHUNK - radius + tap));
                 }

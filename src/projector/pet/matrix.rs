@@ -22,9 +22,9 @@ pub(super) struct Plane {
 }
 
 impl Plane {
-    pub fn new(Pet { scanner, grid, .. }: &Pet) -> Self {
+    pub fn new(pet @ Pet { scanner, grid, .. }: &Pet) -> Self {
         let (pixel_mm, side) = (grid.voxel_mm.x, grid.shape[2]);
-        let reach = scanner.reach_mm() / pixel_mm;
+        let reach = pet.reach_mm() / pixel_mm;
         let extent = reach.min(side as f64 * std::f64::consts::FRAC_1_SQRT_2);
         // The steepest tube climbs half a plane in a slab, which adds little to its own height.
         let steepest =

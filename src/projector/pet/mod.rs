@@ -17,7 +17,8 @@ use crate::memory;
 use kernels::{Resolution, Slant, Tubes, Unslant};
 use matrix::{ByCells, ByPixels, Plane};
 
-/// A PET scanner and an image.
+/// A PET scanner and an image. The body is taken to go on beyond the end planes, where the end rings
+/// and the blur see it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pet {
     /// The geometry.
@@ -29,10 +30,22 @@ pub struct Pet {
 }
 
 impl Pet {
+    /// Voxels farther than this from the axis are not reconstructed. That is where the bins end,
+    /// unless the image was made wider than they are, for a body that is.
+    pub fn reach_mm(&self) -> f64 {
+        let (seen_mm, pixel_mm) = (self.scanner.reach_mm(), self.grid.voxel_mm.x);
+        let half_width_mm = 0.5 * self.grid.shape[2] as f64 * pixel_mm;
+        // The default grid is rounded up from the first bin, which may be a bin farther out.
+        if half_width_mm <= -self.scanner.edge_mm(0) + 2.0 * pixel_mm {
+            return seen_mm;
+        }
+        half_width_mm.min(self.scanner.radius_mm).max(seen_mm)
+    }
+
     /// About how many non-zeros the in-plane matrix has.
     pub(super) fn entries(&self) -> f64 {
         let (scanner, pixel_mm) = (&self.scanner, self.grid.voxel_mm.x);
-        let pixels = (self.grid.shape[2] as f64).min(1.78 * scanner.reach_mm() / pixel_mm).powi(2);
+        let pixels = (self.grid.shape[2] as f64).min(1.78 * self.reach_mm() / pixel_mm).powi(2);
         scanner.views as f64
             * pixels
             * (1.0 + 0.64 * pixel_mm * scanner.bins as f64 / scanner.reach_mm())
@@ -109,7 +122,7 @@ impl<B: Backend> PetProjector<B> {
             );
             let (taps, reach) = (
                 gaussian_taps(sigma),
-                (2.0 * scanner.reach_mm() / voxel_mm.x).powi(2).min(4e9) as usize,
+                (2.0 * pet.reach_mm() / voxel_mm.x).powi(2).min(4e9) as usize,
             );
             resolution.push((
                 Resolution { axis, radius: taps.len() / 2, side, planes, reach },

@@ -3,6 +3,9 @@
 //! A *sheet* holds a frame for each view of a batch, as `[view][line][lane]`, with margins round the
 //! bins and rows so that what is blurred off the detector can come back. Each line is a ray of
 //! `planes` *cells*, counted from the detector.
+//!
+//! A body goes on beyond the bed, and the blur brings its counts in. So what an end slice emits is
+//! also put in every lane beyond it.
 
 use std::ops::Range;
 
@@ -34,6 +37,12 @@ pub(super) struct Shape {
 impl Shape {
     pub fn sheet(&self) -> usize {
         self.views * self.lines * self.lanes
+    }
+
+    /// The lanes of the two end slices, each with the lanes beyond it but for the rim.
+    fn ends(&self) -> [(usize, Range<usize>); 2] {
+        let [first, end] = self.live.map(|slice| self.margin + slice);
+        [(first, 1..first), (end - 1, end..self.lanes - 1)]
     }
 }
 
@@ -219,13 +228,16 @@ impl Kernel<5, 2> for Approach {
             (0..width).map(|slice| T::of((live[0]..live[1]).contains(&slice).into())),
         );
         let mut light = march.light();
-        for ((sums, paths), line) in sheet
+        let ends = march.shape.ends();
+        for ((whole_line, paths), line) in sheet
             .chunks_exact_mut(lanes)
             .zip(paths.chunks_exact_mut(lanes))
             .zip(items.start / lanes..)
         {
-            march.blur(before, line, sums);
-            let (sums, paths) = (march.inside(sums), march.inside(paths));
+            march.blur(before, line, whole_line);
+            // The end lanes start from 0, so that what this level adds to them can be told apart.
+            let blurred = ends.each_ref().map(|(lane, _)| std::mem::take(&mut whole_line[*lane]));
+            let (sums, paths) = (march.inside(whole_line), march.inside(paths));
             light.is_in_air = false;
             for (_, entries) in march.cells(index, entries, line).rev() {
                 march.cross(attenuation, entries, -1.0, paths, &mut light);
@@ -237,6 +249,13 @@ impl Kernel<5, 2> for Approach {
                         sums[lane] += is_live[lane] * shares[lane] * activity[lane];
                     }
                 }
+            }
+            for (lane, beyond) in &ends {
+                let emitted = whole_line[*lane];
+                whole_line[beyond.clone()].iter_mut().for_each(|sum| *sum += emitted);
+            }
+            for ((lane, _), blurred) in ends.iter().zip(blurred) {
+                whole_line[*lane] += blurred;
             }
         }
     }
@@ -272,9 +291,16 @@ impl Kernel<4, 3> for Recede {
             .zip(paths.chunks_exact_mut(lanes))
             .zip(cells.chunks_exact_mut(planes * lanes));
         let mut light = march.light();
-        for (((values, paths), cells), line) in lines.zip(items.start / lanes..) {
-            march.blur(before, line, values);
-            let (values, paths) = (march.inside(values), march.inside(paths));
+        let ends = march.shape.ends();
+        for (((whole_line, paths), cells), line) in lines.zip(items.start / lanes..) {
+            march.blur(before, line, whole_line);
+            // The end slices' cells take the lanes beyond them too, but the sheet goes on as it is.
+            let blurred = ends.each_ref().map(|(lane, _)| whole_line[*lane]);
+            for (lane, beyond) in &ends {
+                let sum = whole_line[beyond.clone()].iter().fold(T::zero(), |sum, &own| sum + own);
+                whole_line[*lane] += sum;
+            }
+            let (values, paths) = (march.inside(whole_line), march.inside(paths));
             light.is_in_air = false;
             for (plane, entries) in march.cells(index, entries, line) {
                 march.cross(attenuation, entries, 1.0, paths, &mut light);
@@ -284,6 +310,9 @@ impl Kernel<4, 3> for Recede {
                         cell[lane] = shares[lane] * values[lane];
                     }
                 }
+            }
+            for ((lane, _), blurred) in ends.iter().zip(blurred) {
+                whole_line[*lane] = blurred;
             }
         }
     }

@@ -21,7 +21,8 @@ use tables::Rotation;
 /// The most levels of blur, which is a σ of 28 bins.
 const MAX_LEVELS: usize = 4000;
 
-/// A gamma camera, and what lies between it and the activity.
+/// A gamma camera, and what lies between it and the activity. The body is taken to go on beyond each
+/// end of the image as it is in the end slice.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Spect {
     /// The geometry.
@@ -67,6 +68,11 @@ impl<B: Backend> SpectProjector<B> {
     pub fn new(backend: &B, spect: &Spect, subsets: Vec<Vec<usize>>) -> Result<Self> {
         let camera = &spect.camera;
         camera.validate()?;
+        ensure!(
+            spect.blur.is_none() || camera.views.iter().all(|view| view.radius_mm.is_finite()),
+            Input,
+            "it gives no orbit radius, on which the blur depends: add --radius MM"
+        );
         let (rotation, slices, width) =
             (Rotation::new(spect), camera.rows, camera.rows.next_multiple_of(CHUNK));
         let planes = rotation.planes();
@@ -85,10 +91,11 @@ impl<B: Backend> SpectProjector<B> {
             1 => [0.0, 0.5 * variances[1]],
             _ => variances,
         });
-        let [line_margin, margin] =
-            variances.map(|variance| (1.2 * (variance * (levels - 1) as f64).sqrt()) as usize + 2);
-        // The image starts on a whole vector, and any padding of it is margin too.
-        let margin = margin.next_multiple_of(8);
+        let [across, along] = variances.map(|variance| (variance * (levels - 1) as f64).sqrt());
+        let line_margin = (1.2 * across) as usize + 2;
+        // This margin holds the body beyond the bed, so it is the wider. The image starts on a whole
+        // vector, and any padding of it is margin too.
+        let margin = ((2.0 * along) as usize + 2).next_multiple_of(8);
         let (lines, lanes) = (
             camera.bins + 2 * line_margin + 1,
             margin + (slices + margin).next_multiple_of(8).max(width + 8),
@@ -110,7 +117,8 @@ impl<B: Backend> SpectProjector<B> {
             live: [camera.padded_rows[0], slices - camera.padded_rows[1]],
             width,
         };
-        let table_values = camera.views.len() as f64 * lines as f64 * (15 * planes + lanes) as f64;
+        let ray_values = (15 * planes + lanes) as f64 * lines.max(camera.side) as f64;
+        let table_values = camera.views.len() as f64 * ray_values;
         memory::require(
             (table_values + (shape.sheet() * planes) as f64) * size_of::<B::Real>() as f64,
             "the projector",
@@ -132,7 +140,7 @@ impl<B: Backend> SpectProjector<B> {
             .map(|subset| subset.par_chunks(views).enumerate().map(batch).collect())
             .collect::<Result<Vec<Vec<_>>>>()?;
         let layout = |lines| Layout { lines, positions: camera.bins, slices, width };
-        let image = layout((0..camera.bins).collect());
+        let image = Layout { positions: camera.side, ..layout((0..camera.side).collect()) };
         let attenuation = spect.attenuation_per_cm.as_ref().map(|map| {
             ensure!(
                 map.shape() == camera.grid().shape,
@@ -209,7 +217,7 @@ impl<B: Backend> SpectProjector<B> {
     /// From a subset's data to a sheet.
     fn reframe(&self, batch: &Batch<B>) -> Reframe {
         let (Shape { lines, lanes, line_margin, margin, width, .. }, bins) =
-            (self.shape, self.image.positions);
+            (self.shape, self.subsets[0].positions);
         Reframe {
             size: [batch.views, bins, self.image.slices],
             from: Frames {

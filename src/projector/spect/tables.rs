@@ -30,19 +30,19 @@ pub(super) struct Tables<T> {
 
 impl<'a> Rotation<'a> {
     pub fn new(spect: &'a Spect) -> Self {
-        let (camera, grid) = (&spect.camera, Grid::new(spect.camera.bins, spect.camera.bins));
+        let (camera, grid) = (&spect.camera, Grid::new(spect.camera.side, spect.camera.side));
         let density = spect.attenuation_per_cm.as_ref().map(|map| map.sum_axis(Axis(0)));
         let column = |pixel: usize| {
             let emits = grid.radius_bins(pixel) * camera.bin_mm <= camera.reach_mm();
             let attenuates = density
                 .as_ref()
-                .is_some_and(|density| density[[pixel / camera.bins, pixel % camera.bins]] > 0.0);
+                .is_some_and(|density| density[[pixel / camera.side, pixel % camera.side]] > 0.0);
             (emits || attenuates).then_some((pixel, emits, attenuates))
         };
-        let columns: Vec<_> = (0..camera.bins.pow(2)).filter_map(column).collect();
+        let columns: Vec<_> = (0..camera.side.pow(2)).filter_map(column).collect();
         let farthest = columns.iter().map(|column| grid.radius_bins(column.0)).fold(0.0, f64::max);
         // Planes pass through the voxels' centres when the view follows the grid.
-        let parity = 0.5 * (camera.bins as f64 - 1.0).rem_euclid(2.0);
+        let parity = 0.5 * (camera.side as f64 - 1.0).rem_euclid(2.0);
         Self {
             spect,
             columns,
@@ -68,9 +68,9 @@ impl<'a> Rotation<'a> {
     /// `views` may be fewer than the shape has room for.
     pub fn tables<T: Real>(&self, shape: &Shape, views: &[usize]) -> Tables<T> {
         let camera = &self.spect.camera;
-        let (grid, planes) = (Grid::new(camera.bins, camera.bins), shape.planes);
+        let (grid, planes) = (Grid::new(camera.side, camera.side), shape.planes);
         let mut index = vec![T::zero(); shape.views * (shape.levels + 1)];
-        let mut spots = vec![[T::zero(); SPOT]; camera.bins.pow(2) * shape.views];
+        let mut spots = vec![[T::zero(); SPOT]; camera.side.pow(2) * shape.views];
         let mut entries = Vec::new();
         for (number, view) in views.iter().map(|&view| &camera.views[view]).enumerate() {
             let levels: Vec<_> = (0..planes).map(|plane| self.level(view, plane)).collect();

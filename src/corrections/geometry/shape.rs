@@ -2,7 +2,7 @@
 
 use ndarray::{Array1, ArrayView1, ArrayView2, ArrayView3, Axis, s};
 
-use super::{mean, variation};
+use super::{end_levels, mean, variation};
 
 /// Profiles are averaged down to this many bands, which tames their noise.
 const BANDS: usize = 16;
@@ -77,4 +77,15 @@ pub fn open_beam_level(sinogram: ArrayView2<f64>) -> Option<f64> {
         + sinogram.slice(s![.., -end..]).mean_axis(Axis(1))?;
     let steady = ends.std(0.0) / 2.0 < 0.2 * depth;
     (level > 0.0 && depth > 0.05 * level && flat && brightest && steady).then_some(level)
+}
+
+/// The level at the detector's ends as a share of the highest, if a `[view, bin]` sinogram has so much
+/// there that its body must go on beyond them. Over a full circle one end is enough to see it all.
+pub fn truncation(sinogram: ArrayView2<f64>, is_full_circle: bool) -> Option<f64> {
+    let profile = sinogram.mean_axis(Axis(0)).filter(|profile| profile.len() >= BANDS)?;
+    let [left, right] = end_levels(profile.view());
+    let at_ends = if is_full_circle { left.min(right) } else { left.max(right) };
+    let share = at_ends / bands(profile.view()).fold(0.0, |peak: f64, &band| peak.max(band));
+    // A disc that just fills the detector has up to about a fifth in the last bin.
+    (share > 0.25).then_some(share)
 }

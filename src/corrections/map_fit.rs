@@ -1,0 +1,239 @@
+//! Whether an attenuation map fits the body that the counts come from.
+//!
+//! Activity lies inside the body. So a rough image, made without the map, is compared with the map's
+//! outline. Lungs and metal are inside that outline, and do not matter.
+
+use nalgebra::Vector3;
+use ndarray::{Array3, Axis, Zip};
+
+use super::attenuation::typical_tissue;
+use super::rough::rough_image;
+use super::{quantile, weighted_median};
+use crate::Result;
+use crate::geometry::VoxelGrid;
+use crate::projector::System;
+use crate::tomography::Measurement;
+
+/// The share of the activity that may lie where the map does not reach.
+const MOST_UNCOVERED: f64 = 0.03;
+/// The share that may lie in the map's air, since scatter and arms that left the CT's field put some there.
+const MOST_IN_AIR: f64 = 0.2;
+/// The share that moving the map must bring back inside it, for the map to count as misplaced.
+const LEAST_RECOVERED: f64 = 0.05;
+/// Breathing and the camera's blur put activity this far outside the outline.
+const SLACK_MM: f64 = 12.0;
+
+/// Why a map does not belong to a scan.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Misfit {
+    /// It is in the wrong place.
+    Misplaced {
+        /// The share of the activity that lies outside its body.
+        outside: f64,
+        /// The move that fits it best, along x, y and z.
+        shift_mm: [f64; 3],
+    },
+    /// This share of the activity lies where it does not reach.
+    Uncovered(f64),
+    /// This share lies in its air, and no move mends that.
+    Outside(f64),
+}
+
+/// Where a study's counts come from.
+pub struct Activity {
+    /// On `coarse`.
+    image: Array3<f64>,
+    coarse: VoxelGrid,
+    /// The study's own grid.
+    grid: VoxelGrid,
+}
+
+impl Activity {
+    /// From a SPECT or PET scan whose image has this grid. There is none if it has no counts.
+    pub fn of(system: &System, scan: Measurement, grid: &VoxelGrid) -> Result<Option<Self>> {
+        if scan.counts.iter().all(|&counts| counts == 0.0) {
+            return Ok(None);
+        }
+        let rough = rough_image(system, scan, grid)?.filter(|(image, _)| image.sum() > 0.0);
+        Ok(rough.map(|(image, coarse)| Self { image, coarse, grid: *grid }))
+    }
+
+    /// Compares a map on the study's grid, which is NaN where it does not reach.
+    pub fn misfit(&self, map: &Array3<f64>) -> Option<Misfit> {
+        let Cells { body, unreached, in_image } = self.cells(map);
+        let slack = (SLACK_MM / self.coarse.voxel_mm.x).clamp(1.5, 3.0) * self.coarse.voxel_mm.x;
+        let near_body = self.widened(&body, slack);
+        let weights = self.above_haze(&near_body) * in_image;
+        let total = weights.sum();
+        if total <= 0.0 {
+            return None;
+        }
+        let weights = weights / total;
+        let voxels = Vec::from_iter(weights.indexed_iter().filter(|(_, weight)| **weight > 0.0));
+        let share_outside = |body: &Array3<f64>, shift: [isize; 3]| {
+            let (slices, rows, columns) = body.dim();
+            let outside = |&((z, y, x), weight): &((usize, usize, usize), &f64)| {
+                // The body is taken to go on beyond the image as it is at the edge.
+                let from = |index: usize, step: isize, len: usize| {
+                    index.saturating_add_signed(-step).min(len - 1)
+                };
+                let source = [
+                    from(z, shift[2], slices),
+                    from(y, shift[1], rows),
+                    from(x, shift[0], columns),
+                ];
+                weight * (1.0 - body[source])
+            };
+            voxels.iter().map(outside).sum::<f64>()
+        };
+
+        let outside = share_outside(&near_body, [0; 3]);
+        // A slice with nothing but air in it was never filled in.
+        let mut uncovered = 0.0;
+        for ((weights, unreached), near_body) in
+            weights.outer_iter().zip(unreached.outer_iter()).zip(near_body.outer_iter())
+        {
+            uncovered +=
+                if near_body.sum() == 0.0 { weights.sum() } else { (&weights * &unreached).sum() };
+        }
+        if outside > LEAST_RECOVERED {
+            let (shift, exact) = best_shift(self.coarse.shape, |shift| share_outside(&body, shift));
+            let left = share_outside(&near_body, shift);
+            let shift_mm = exact.component_mul(&self.coarse.voxel_mm);
+            let is_mended = outside - left > LEAST_RECOVERED && left < 0.4 * outside;
+            if is_mended && shift_mm.norm() > slack {
+                return Some(Misfit::Misplaced { outside, shift_mm: shift_mm.into() });
+            }
+        }
+        if uncovered > MOST_UNCOVERED {
+            return Some(Misfit::Uncovered(uncovered));
+        }
+        (outside > MOST_IN_AIR).then_some(Misfit::Outside(outside))
+    }
+
+    /// Gathers a map into the coarse voxels.
+    fn cells(&self, map: &Array3<f64>) -> Cells {
+        // Even a lung that is full of air has a tenth of tissue's μ, and a wall around it.
+        let least_tissue = 0.1 * typical_tissue(map);
+        let coarse_indices = |axis: usize| {
+            let index = |fine: usize| {
+                let place_mm = self.grid.origin_mm[axis] + fine as f64 * self.grid.voxel_mm[axis];
+                let index =
+                    ((place_mm - self.coarse.origin_mm[axis]) / self.coarse.voxel_mm[axis]).round();
+                (0.0..self.coarse.shape[2 - axis] as f64).contains(&index).then_some(index as usize)
+            };
+            Vec::from_iter((0..self.grid.shape[2 - axis]).map(index))
+        };
+        let [columns, rows, slices] = [0, 1, 2].map(coarse_indices);
+        let [mut body, mut unreached, mut voxels] =
+            [(); 3].map(|()| Array3::<f64>::zeros(self.coarse.shape));
+        for ((z, y, x), &value) in map.indexed_iter() {
+            let (Some(z), Some(y), Some(x)) = (slices[z], rows[y], columns[x]) else { continue };
+            voxels[[z, y, x]] += 1.0;
+            if value > least_tissue {
+                body[[z, y, x]] = 1.0;
+            } else if value.is_nan() {
+                unreached[[z, y, x]] += 1.0;
+            }
+        }
+        Cells {
+            body: filled(&body),
+            unreached: unreached / voxels.mapv(|voxels| voxels.max(1.0)),
+            in_image: voxels.mapv_into(|voxels| voxels.min(1.0)),
+        }
+    }
+
+    /// The voxels that are within a distance of the body along each axis.
+    fn widened(&self, body: &Array3<f64>, distance_mm: f64) -> Array3<f64> {
+        let mut widened = body.clone();
+        for axis in 0..3 {
+            let steps = ((distance_mm / self.coarse.voxel_mm[2 - axis]) as usize).max(1);
+            for mut line in widened.lanes_mut(Axis(axis)) {
+                let old = line.to_vec();
+                for (index, value) in line.iter_mut().enumerate() {
+                    let around =
+                        &old[index.saturating_sub(steps)..old.len().min(index + steps + 1)];
+                    *value = f64::from(around.contains(&1.0));
+                }
+            }
+        }
+        widened
+    }
+
+    /// The image, less the haze that unmodelled scatter and randoms spread over the whole field.
+    fn above_haze(&self, body: &Array3<f64>) -> Array3<f64> {
+        let lit = || self.image.iter().zip(body).filter(|(value, _)| **value > 0.0);
+        let in_air = lit().filter(|(_, body)| **body == 0.0).map(|(value, _)| *value).collect();
+        // If the map is far too small, most of its air is the body, which is no haze.
+        let usual = weighted_median(lit().map(|(value, _)| *value).collect(), |value| value);
+        let haze = (2.0 * quantile(in_air, 0.5)).min(0.4 * usual);
+        self.image.mapv(|value| (value - haze).max(0.0))
+    }
+}
+
+/// A map on the coarse grid.
+struct Cells {
+    /// 1 inside its body's outline.
+    body: Array3<f64>,
+    /// The share of each voxel that it does not reach.
+    unreached: Array3<f64>,
+    /// 1 where the study's image has voxels.
+    in_image: Array3<f64>,
+}
+
+/// Adds the voxels that have the body on both sides, along their row and along their column.
+fn filled(body: &Array3<f64>) -> Array3<f64> {
+    let between = |axis: usize| {
+        let mut spanned = Array3::zeros(body.dim());
+        Zip::from(spanned.lanes_mut(Axis(axis))).and(body.lanes(Axis(axis))).for_each(
+            |mut spanned, line| {
+                let mut inside = (0..line.len()).filter(|&index| line[index] > 0.0);
+                if let Some(first) = inside.next() {
+                    spanned
+                        .slice_mut(ndarray::s![first..=inside.next_back().unwrap_or(first)])
+                        .fill(1.0);
+                }
+            },
+        );
+        spanned
+    };
+    between(1) * between(2)
+}
+
+/// The move along x, y and z, in voxels, that leaves least outside: as whole steps, and refined.
+fn best_shift(
+    [slices, side, _]: [usize; 3],
+    outside: impl Fn([isize; 3]) -> f64,
+) -> ([isize; 3], Vector3<f64>) {
+    // Of moves that fit alike, the shortest is the likeliest.
+    let cost = |shift: [isize; 3]| {
+        outside(shift) + 1e-3 * shift.iter().map(|step| (step * step) as f64).sum::<f64>().sqrt()
+    };
+    let cheapest = |shifts: Vec<[isize; 3]>| {
+        let costs = shifts.into_iter().map(|shift| (shift, cost(shift)));
+        costs.min_by(|a, b| a.1.total_cmp(&b.1)).map_or([0; 3], |(shift, _)| shift)
+    };
+    let around = |[x, y, z]: [isize; 3], steps: isize, stride: isize| {
+        let line = move || (-steps..=steps).map(move |step| step * stride);
+        Vec::from_iter(line().flat_map(|dx| line().map(move |dy| [x + dx, y + dy, z])))
+    };
+    let mut best = cheapest(around(cheapest(around([0; 3], side as isize / 8, 4)), 3, 1));
+    // A body that widens always gains a little by a move along the axis, so that must gain much.
+    let reach = slices as isize / 2;
+    let raised =
+        cheapest((-reach..=reach).flat_map(|z| [[best[0], best[1], z], [0, 0, z]]).collect());
+    if outside(raised) < 0.5 * outside(best) - 0.02 {
+        best = cheapest(around(raised, 2, 1));
+    }
+    let refined = |axis: usize| {
+        let [before, here, after] = [-1, 0, 1].map(|step| {
+            let mut shift = best;
+            shift[axis] += step;
+            outside(shift)
+        });
+        let vertex = 0.5 * (before - after) / (before - 2.0 * here + after);
+        let is_lowest = here < before.min(after) && (axis < 2 || best[2] != 0);
+        best[axis] as f64 + if is_lowest { vertex } else { 0.0 }
+    };
+    (best, Vector3::from_fn(|axis, _| refined(axis)))
+}
