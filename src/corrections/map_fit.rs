@@ -7,7 +7,7 @@ use nalgebra::Vector3;
 use ndarray::{Array3, Axis, Zip};
 
 use super::attenuation::typical_tissue;
-use super::rough::rough_image;
+use super::rough::{self, Rough};
 use super::{quantile, weighted_median};
 use crate::Result;
 use crate::geometry::VoxelGrid;
@@ -20,6 +20,8 @@ const MOST_UNCOVERED: f64 = 0.03;
 const MOST_IN_AIR: f64 = 0.2;
 /// The share that moving the map must bring back inside it, for the map to count as misplaced.
 const LEAST_RECOVERED: f64 = 0.05;
+/// The share of the counts that must be on rays that miss its body, for any of this to be believed.
+const LEAST_BESIDE: f64 = 0.005;
 /// Breathing and the camera's blur put activity this far outside the outline.
 const SLACK_MM: f64 = 12.0;
 
@@ -41,9 +43,7 @@ pub enum Misfit {
 
 /// Where a study's counts come from.
 pub struct Activity {
-    /// On `coarse`.
-    image: Array3<f64>,
-    coarse: VoxelGrid,
+    rough: Rough,
     /// The study's own grid.
     grid: VoxelGrid,
 }
@@ -54,19 +54,20 @@ impl Activity {
         if scan.counts.iter().all(|&counts| counts == 0.0) {
             return Ok(None);
         }
-        let rough = rough_image(system, scan, grid)?.filter(|(image, _)| image.sum() > 0.0);
-        Ok(rough.map(|(image, coarse)| Self { image, coarse, grid: *grid }))
+        let rough = rough::reconstruct(system, scan, grid)?.filter(|rough| rough.image.sum() > 0.0);
+        Ok(rough.map(|rough| Self { rough, grid: *grid }))
     }
 
     /// Compares a map on the study's grid, which is NaN where it does not reach.
-    pub fn misfit(&self, map: &Array3<f64>) -> Option<Misfit> {
+    pub fn misfit(&self, map: &Array3<f64>) -> Result<Option<Misfit>> {
         let Cells { body, unreached, in_image } = self.cells(map);
-        let slack = (SLACK_MM / self.coarse.voxel_mm.x).clamp(1.5, 3.0) * self.coarse.voxel_mm.x;
+        let slack =
+            (SLACK_MM / self.rough.grid.voxel_mm.x).clamp(1.5, 3.0) * self.rough.grid.voxel_mm.x;
         let near_body = self.widened(&body, slack);
         let weights = self.above_haze(&near_body) * in_image;
         let total = weights.sum();
         if total <= 0.0 {
-            return None;
+            return Ok(None);
         }
         let weights = weights / total;
         let voxels = Vec::from_iter(weights.indexed_iter().filter(|(_, weight)| **weight > 0.0));
@@ -96,19 +97,43 @@ impl Activity {
             uncovered +=
                 if near_body.sum() == 0.0 { weights.sum() } else { (&weights * &unreached).sum() };
         }
-        if outside > LEAST_RECOVERED {
-            let (shift, exact) = best_shift(self.coarse.shape, |shift| share_outside(&body, shift));
+        let is_outside = outside > LEAST_RECOVERED && self.has_counts_beside(&near_body)?;
+        if is_outside {
+            let (shift, exact) =
+                best_shift(self.rough.grid.shape, |shift| share_outside(&body, shift));
             let left = share_outside(&near_body, shift);
-            let shift_mm = exact.component_mul(&self.coarse.voxel_mm);
+            let shift_mm = exact.component_mul(&self.rough.grid.voxel_mm);
             let is_mended = outside - left > LEAST_RECOVERED && left < 0.4 * outside;
             if is_mended && shift_mm.norm() > slack {
-                return Some(Misfit::Misplaced { outside, shift_mm: shift_mm.into() });
+                return Ok(Some(Misfit::Misplaced { outside, shift_mm: shift_mm.into() }));
             }
         }
         if uncovered > MOST_UNCOVERED {
-            return Some(Misfit::Uncovered(uncovered));
+            return Ok(Some(Misfit::Uncovered(uncovered)));
         }
-        (outside > MOST_IN_AIR).then_some(Misfit::Outside(outside))
+        Ok((is_outside && outside > MOST_IN_AIR).then_some(Misfit::Outside(outside)))
+    }
+
+    /// Whether the rays that miss a body have more counts than an even background gives them. Noise,
+    /// randoms and attenuation all put activity outside the body in an image, but not on those rays.
+    fn has_counts_beside(&self, body: &Array3<f64>) -> Result<bool> {
+        let Rough { projector, net_counts, variances, factors, .. } = &self.rough;
+        let bins = net_counts.dim().2;
+        // The counts, their variance and the factors of the rays that miss: all, and those at the ends.
+        let [mut beside, mut at_ends] = [Vector3::<f64>::zeros(); 2];
+        for (ray, &path) in projector.project(body.view())?.indexed_iter() {
+            if path < 0.5 {
+                let terms = Vector3::new(net_counts[ray], variances[ray], factors[ray]);
+                beside += terms;
+                if ray.2.min(bins - 1 - ray.2) < bins.div_ceil(16) {
+                    at_ends += terms;
+                }
+            }
+        }
+        let scale = if at_ends.z > 0.0 { beside.z / at_ends.z } else { 0.0 };
+        let excess = beside.x - scale * at_ends.x;
+        let noise = (beside.y + scale * scale * at_ends.y).sqrt();
+        Ok(excess > (3.0 * noise).max(LEAST_BESIDE * net_counts.sum()))
     }
 
     /// Gathers a map into the coarse voxels.
@@ -118,15 +143,18 @@ impl Activity {
         let coarse_indices = |axis: usize| {
             let index = |fine: usize| {
                 let place_mm = self.grid.origin_mm[axis] + fine as f64 * self.grid.voxel_mm[axis];
-                let index =
-                    ((place_mm - self.coarse.origin_mm[axis]) / self.coarse.voxel_mm[axis]).round();
-                (0.0..self.coarse.shape[2 - axis] as f64).contains(&index).then_some(index as usize)
+                let index = ((place_mm - self.rough.grid.origin_mm[axis])
+                    / self.rough.grid.voxel_mm[axis])
+                    .round();
+                (0.0..self.rough.grid.shape[2 - axis] as f64)
+                    .contains(&index)
+                    .then_some(index as usize)
             };
             Vec::from_iter((0..self.grid.shape[2 - axis]).map(index))
         };
         let [columns, rows, slices] = [0, 1, 2].map(coarse_indices);
         let [mut body, mut unreached, mut voxels] =
-            [(); 3].map(|()| Array3::<f64>::zeros(self.coarse.shape));
+            [(); 3].map(|()| Array3::<f64>::zeros(self.rough.grid.shape));
         for ((z, y, x), &value) in map.indexed_iter() {
             let (Some(z), Some(y), Some(x)) = (slices[z], rows[y], columns[x]) else { continue };
             voxels[[z, y, x]] += 1.0;
@@ -147,7 +175,7 @@ impl Activity {
     fn widened(&self, body: &Array3<f64>, distance_mm: f64) -> Array3<f64> {
         let mut widened = body.clone();
         for axis in 0..3 {
-            let steps = ((distance_mm / self.coarse.voxel_mm[2 - axis]) as usize).max(1);
+            let steps = ((distance_mm / self.rough.grid.voxel_mm[2 - axis]) as usize).max(1);
             for mut line in widened.lanes_mut(Axis(axis)) {
                 let old = line.to_vec();
                 for (index, value) in line.iter_mut().enumerate() {
@@ -162,12 +190,12 @@ impl Activity {
 
     /// The image, less the haze that unmodelled scatter and randoms spread over the whole field.
     fn above_haze(&self, body: &Array3<f64>) -> Array3<f64> {
-        let lit = || self.image.iter().zip(body).filter(|(value, _)| **value > 0.0);
+        let lit = || self.rough.image.iter().zip(body).filter(|(value, _)| **value > 0.0);
         let in_air = lit().filter(|(_, body)| **body == 0.0).map(|(value, _)| *value).collect();
         // If the map is far too small, most of its air is the body, which is no haze.
         let usual = weighted_median(lit().map(|(value, _)| *value).collect(), |value| value);
         let haze = (2.0 * quantile(in_air, 0.5)).min(0.4 * usual);
-        self.image.mapv(|value| (value - haze).max(0.0))
+        self.rough.image.mapv(|value| (value - haze).max(0.0))
     }
 }
 

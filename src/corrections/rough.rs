@@ -4,10 +4,11 @@ use nalgebra::Vector3;
 use ndarray::{Array3, Axis};
 use rayon::prelude::*;
 
+use super::bins::Noise;
 use crate::Result;
 use crate::backend::Cpu;
 use crate::geometry::{ParallelBeam, VoxelGrid};
-use crate::projector::{Pet, Spect, System};
+use crate::projector::{Pet, Projector, Spect, System};
 use crate::tomography::{Measurement, Model, Reconstruction};
 
 /// The most voxels across the copy and along it, and the sectors that its views are gathered into.
@@ -59,13 +60,25 @@ impl Lines {
     }
 }
 
-/// The activity on a coarse grid that covers `grid`, with no correction for attenuation. There is none
-/// for a system that is no study.
-pub(super) fn rough_image(
+/// A small copy of a study's scan, as a stack of parallel beams, and the image that it gives.
+pub(super) struct Rough {
+    /// With no correction for attenuation.
+    pub image: Array3<f64>,
+    /// Coarse voxels that cover the study's.
+    pub grid: VoxelGrid,
+    pub projector: Box<dyn Projector<Cpu<f32>>>,
+    /// Each is `[view, slice, bin]`. The background has been taken from the counts.
+    pub net_counts: Array3<f64>,
+    pub variances: Array3<f64>,
+    pub factors: Array3<f64>,
+}
+
+/// There is none for a system that is no study.
+pub(super) fn reconstruct(
     system: &System,
     scan: Measurement,
     grid: &VoxelGrid,
-) -> Result<Option<(Array3<f64>, VoxelGrid)>> {
+) -> Result<Option<Rough>> {
     let (lines, least_planes) = match system {
         System::Spect(spect) => (Lines::of_spect(spect), 1),
         // With a span of 1, direct sinograms lie in every other plane.
@@ -131,10 +144,21 @@ pub(super) fn rough_image(
         factors: Some(factors.view()),
         background: scan.background.map(|_| background.view()),
     };
-    let model = Model::new(&*projector, small)?;
-    let mut run = Reconstruction::new(&model, None)?;
-    crate::em::run(&mut run, ITERATIONS, &mut [])?;
-    Ok(Some((run.image()?, coarse)))
+    let image = {
+        let model = Model::new(&*projector, small)?;
+        let mut run = Reconstruction::new(&model, None)?;
+        crate::em::run(&mut run, ITERATIONS, &mut [])?;
+        run.image()?
+    };
+    let variances = &counts * Noise::of(counts.view(), &[]).count_size;
+    Ok(Some(Rough {
+        image,
+        grid: coarse,
+        projector,
+        net_counts: counts - background,
+        variances,
+        factors,
+    }))
 }
 
 /// Each fine bin, a coarse bin that it overlaps, and its share in that. `edges` are in coarse bins.

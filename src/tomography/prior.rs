@@ -55,6 +55,12 @@ impl Prior {
     pub(super) fn least_share(&self) -> f64 {
         if matches!(self.potential, Potential::RelativeDifference { .. }) { 0.75 } else { 0.0 }
     }
+
+    /// Whether voxels press on each other as hard when they are vanishingly faint, so that their ratios
+    /// must settle too before the maximum can be certified.
+    pub(super) fn is_scale_free(&self) -> bool {
+        matches!(self.potential, Potential::RelativeDifference { .. })
+    }
 }
 
 /// From the image and the sensitivity, gives each voxel's *cost*, which is its sensitivity plus the
@@ -273,6 +279,8 @@ pub(crate) fn surrogate_maximum<T: Real>(voxel: T, back: T, cost: T, stiffness: 
 pub(super) struct PenalisedUpdate {
     pub relaxation: f64,
     pub least_share: f64,
+    /// The least value of a voxel that is positive, or that the objective would raise.
+    pub floor: f64,
 }
 
 impl Kernel<3, 1> for PenalisedUpdate {
@@ -280,7 +288,7 @@ impl Kernel<3, 1> for PenalisedUpdate {
     const WGSL: &'static str = include_str!("../../shaders/penalised_update.wgsl");
 
     fn uniforms(&self) -> Vec<Word> {
-        vec![self.relaxation.into(), self.least_share.into()]
+        vec![self.relaxation.into(), self.least_share.into(), self.floor.into()]
     }
 
     #[inline(always)]
@@ -296,8 +304,10 @@ impl Kernel<3, 1> for PenalisedUpdate {
         let (relaxation, least_share) = (T::of(self.relaxation), T::of(self.least_share));
         for (i, voxel) in image.iter_mut().enumerate() {
             let best = surrogate_maximum(*voxel, back[i], cost[i], stiffness[i]);
+            let is_alive = (*voxel > T::zero()) | (back[i] > cost[i]);
             *voxel = ((T::one() - relaxation) * *voxel + relaxation * best)
                 .at_least(least_share * *voxel)
+                .at_least(if is_alive { T::of(self.floor) } else { T::zero() })
                 .flushed();
         }
     }

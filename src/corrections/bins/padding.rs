@@ -116,7 +116,9 @@ fn cut_lines(lines: &[f64], scan: &Scan) -> Option<usize> {
     let doubt = 3.0 * (2.0 * scan.noise.count_size / edge[3]).sqrt();
     let is_flat =
         |line: &f64| [-doubt, doubt].iter().all(|doubt| FLAT.contains(&(line / edge[3] + doubt)));
-    edge.iter().all(is_flat).then_some(empty)
+    // In PET a disc's rim is flat too, but only where attenuation makes it brighter than the middle.
+    let rises_inward = lines[lines.len() / 2] > 0.95 * edge[3];
+    (edge.iter().all(is_flat) && rises_inward).then_some(empty)
 }
 
 /// Whether most views have counts in a column, which those of a few point sources do not.

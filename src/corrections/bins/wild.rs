@@ -31,11 +31,16 @@ fn find(scan: &Scan, test: impl Fn([usize; 3], f64) -> bool + Sync) -> Vec<[usiz
 }
 
 /// Noise takes corrected data below 0 by every amount up to its greatest. A marker, or a number that
-/// wrapped round, lies beyond a wide gap.
+/// wrapped round, lies beyond a wide gap, or is the only negative value that there is.
 pub(super) fn mark_negative(scan: &mut Scan) {
-    let unit = scan.noise.in_faint_bins;
     let lowest =
         scan.counts.fold(0.0, |lowest: f64, &value| if value < lowest { value } else { lowest });
+    let is_marker = || {
+        lowest < 0.0
+            && lowest.fract() == 0.0
+            && scan.counts.iter().all(|&value| value >= 0.0 || value == lowest)
+    };
+    let unit = if is_marker() { scan.noise.least_step } else { scan.noise.in_faint_bins };
     if unit == 0.0 || -lowest < unit * f64::from(1 << EMPTY_OCTAVES) {
         return;
     }

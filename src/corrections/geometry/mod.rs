@@ -18,7 +18,7 @@ use mirror::Mirror;
 use moments::Moments;
 
 /// How many times smaller another set of angles must make the misfit.
-const FAR_BETTER_ANGLES: f64 = 8.0;
+const FAR_BETTER_ANGLES: f64 = 5.0;
 /// The same for another axis, which must also have been found beyond doubt.
 const FAR_BETTER_AXIS: f64 = 4.0;
 /// A body that moves during a scan imitates an axis that is off by up to about this many bins.

@@ -5,11 +5,13 @@ use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
-use dicom_dictionary_std::tags;
+use dicom_dictionary_std::{tags, uids};
 use dicom_encoding::TransferSyntaxIndex;
+use dicom_encoding::adapters::PixelDataObject;
 use dicom_object::DefaultDicomObject;
 use dicom_pixeldata::PixelDecoder;
 use dicom_transfer_syntax_registry::TransferSyntaxRegistry;
+use hayro_jpeg2000::{DecodeSettings, DecoderContext, Image};
 use ndarray::{Array3, ArrayViewMut2};
 
 use super::item::Item;
@@ -37,7 +39,7 @@ pub(super) fn read(object: &DefaultDicomObject, padding: f64) -> Result<Array3<f
     );
     let storage = Storage::of(file)?;
     memory::require(16.0 * frames as f64 * (rows * columns) as f64, "the frames")?;
-    let bytes = unpack(object, frames)?;
+    let bytes = unpack(object, [frames, rows, columns], storage.encoding.bytes)?;
     let frame_bytes = rows * columns * storage.encoding.bytes;
     ensure!(
         bytes.len() / frame_bytes == frames,
@@ -56,14 +58,20 @@ pub(super) fn read(object: &DefaultDicomObject, padding: f64) -> Result<Array3<f
 }
 
 /// The bytes of all frames, in this machine's order.
-fn unpack(object: &DefaultDicomObject, frames: usize) -> Result<Cow<'_, [u8]>> {
+fn unpack(
+    object: &DefaultDicomObject,
+    shape: [usize; 3],
+    sample_bytes: usize,
+) -> Result<Cow<'_, [u8]>> {
     let Some(element) = object.get(tags::PIXEL_DATA) else {
         fail!(Input, "it is cut off before its pixels")
     };
     if element.fragments().is_none() {
         return element.to_bytes().map_err(|_| Error::Input("its pixels are damaged".into()));
     }
-    if let Some(syntax) = TransferSyntaxRegistry.get(object.meta().transfer_syntax()) {
+    let syntax = object.meta().transfer_syntax();
+    let is_jpeg_2000 = [uids::JPEG2000_LOSSLESS, uids::JPEG2000].contains(&syntax);
+    if let Some(syntax) = TransferSyntaxRegistry.get(syntax).filter(|_| !is_jpeg_2000) {
         ensure!(
             syntax.can_decode_all(),
             Input,
@@ -72,13 +80,46 @@ fn unpack(object: &DefaultDicomObject, frames: usize) -> Result<Cow<'_, [u8]>> {
         );
     }
     // Frame by frame, because the decoders distrust a large image that is packed very well.
-    let frame =
-        |number: usize| Some(object.decode_pixel_data_frame(number as u32).ok()?.into_data());
-    let decoded = without_panic(|| (0..frames).map(frame).collect::<Option<Vec<_>>>());
+    let [frames, rows, columns] = shape;
+    let frame = |number: u32| {
+        if is_jpeg_2000 {
+            decode_jpeg_2000(&object.frame_pixel_data(number)?, [rows, columns], sample_bytes)
+        } else {
+            Some(object.decode_pixel_data_frame(number).ok()?.into_data())
+        }
+    };
+    let decoded = without_panic(|| (0..frames as u32).map(frame).collect::<Option<Vec<_>>>());
     match decoded.flatten() {
         Some(frames) => Ok(frames.concat().into()),
         None => fail!(Input, "its compressed pixels are damaged, or are not the size that it says"),
     }
+}
+
+/// One frame's samples, as little-endian integers of `sample_bytes`.
+fn decode_jpeg_2000(
+    stream: &[u8],
+    [rows, columns]: [usize; 2],
+    sample_bytes: usize,
+) -> Option<Vec<u8>> {
+    let settings = DecodeSettings { strict: true, ..DecodeSettings::default() };
+    let image = Image::new(stream, &settings).ok()?;
+    // The decoder computes in f32, which holds whole numbers of up to 24 bits.
+    let depth = image.original_bit_depth();
+    if [image.height(), image.width()] != [rows as u32, columns as u32]
+        || !(1..=24).contains(&depth)
+    {
+        return None;
+    }
+    // It shifts signed samples up by half their range, as if they were unsigned. Their sign is the top
+    // bit of Ssiz, 42 bytes after the codestream's first marker (ISO 15444-1, A.5.1).
+    let start = stream.array_windows().position(|marks| marks == &[0xFF, 0x4F, 0xFF, 0x51])?;
+    let shift = if stream.get(start + 42)? & 0x80 != 0 { 1 << (depth - 1) } else { 0 };
+    let mut context = DecoderContext::default();
+    let decoded = image.decode(&mut context).ok()?;
+    let [grey] = decoded.components() else { return None };
+    let whole = |sample: &f32| (sample.round() as i64).clamp(0, (1 << depth) - 1) - shift;
+    let samples = grey.samples().get(..rows * columns)?.iter().map(whole);
+    Some(samples.flat_map(|sample| sample.to_le_bytes().into_iter().take(sample_bytes)).collect())
 }
 
 /// The decoders index by the sizes that a damaged stream claims, and may panic. That is bad input,

@@ -38,8 +38,10 @@ impl Loader<'_> {
             Input,
             "by its coordinates it misses all of the activity{hint}: --map-shift X,Y,Z moves it {OVERRULE}"
         );
-        let activity = Activity::of(&scan.system, scan.measurement(), &study.grid)?;
-        match activity.and_then(|activity| activity.misfit(map)) {
+        let Some(activity) = Activity::of(&scan.system, scan.measurement(), &study.grid)? else {
+            return Ok(());
+        };
+        match activity.misfit(map)? {
             None => Ok(()),
             Some(Misfit::Misplaced { outside, shift_mm }) => {
                 let stated = |axis: usize| self.options.map_shift.get(axis).unwrap_or(&0.0);

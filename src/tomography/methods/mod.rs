@@ -12,6 +12,10 @@ use crate::error::{Result, ensure};
 use conjugate::Conjugate;
 use svrg::Svrg;
 
+/// Where a voxel stops falling under a scale-free prior, as a share of the largest count. It is far
+/// below anything measurable. An exact zero could not answer its neighbours, however faint they are.
+const FLOOR: f64 = 1e-20;
+
 /// An iterative method.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Method {
@@ -96,6 +100,7 @@ fn penalised_update<B: Backend>(
     let update = PenalisedUpdate {
         relaxation,
         least_share: model.prior.map_or(0.0, |prior| prior.least_share()).max(least_share),
+        floor: if model.prior.is_some_and(|prior| prior.is_scale_free()) { FLOOR } else { 0.0 },
     };
     let inputs = [&estimate.back, estimate.penalty.cost(model), estimate.penalty.stiffness(model)];
     model.backend().launch(&update, model.pixels(), inputs, [&mut estimate.image])?;

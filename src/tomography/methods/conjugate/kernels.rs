@@ -8,7 +8,7 @@ use crate::backend::{Kernel, Real, Totals, Word, largest, sum_terms};
 use crate::tomography::bins::{Terms, bin_shader};
 
 /// The length being tried, which in the end is the one taken.
-const LENGTH: usize = 0;
+pub(super) const LENGTH: usize = 0;
 /// The longest length known to go uphill all the way, and the shortest known not to.
 const LOW: usize = 1;
 const HIGH: usize = 2;

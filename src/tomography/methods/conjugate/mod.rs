@@ -6,16 +6,20 @@
 mod kernels;
 
 use crate::Result;
-use crate::backend::{Backend, Combine};
+use crate::backend::{Backend, Combine, Real};
 use crate::tomography::estimate::{Estimate, PenaltyTerms};
 
 use crate::tomography::model::Model;
-use kernels::{Advance, Bend, DataSlope, PenaltySlope, Precondition, SCALARS, Search};
+use kernels::{Advance, Bend, DataSlope, LENGTH, PenaltySlope, Precondition, SCALARS, Search};
 
 /// Lengths that each search tries.
 const ROUNDS: usize = 4;
 /// The projection is updated by sums, and worked out afresh this often.
 const REFRESH: usize = 25;
+/// When the EM step would gain less than this share of the counts, the bright voxels have settled.
+const SETTLED: f64 = 1e-11;
+/// The fewest plain steps in which the faint voxels then settle.
+const PLAIN_STEPS: usize = 300;
 
 pub(in crate::tomography) struct Conjugate<B: Backend> {
     gradient: B::Array,
@@ -27,6 +31,8 @@ pub(in crate::tomography) struct Conjugate<B: Backend> {
     /// The totals of [`Precondition`] and of [`Bend`], the two slopes, and the search's scalars.
     small: [B::Array; 4],
     steps: usize,
+    /// Steps of penalised EM that are still to be taken before the next search.
+    plain_steps: usize,
 }
 
 impl<B: Backend> Conjugate<B> {
@@ -40,10 +46,36 @@ impl<B: Backend> Conjugate<B> {
             trial_penalty: PenaltyTerms::new(model)?,
             small: [small()?, small()?, small()?, small()?],
             steps: 0,
+            plain_steps: 0,
         })
     }
 
     pub fn step(&mut self, estimate: &mut Estimate<B>) -> Result<()> {
+        if self.plain_steps > 0 {
+            self.plain_steps -= 1;
+            estimate.expect()?;
+            return super::penalised_update(estimate, 1.0, 0.0);
+        }
+        self.search(estimate)?;
+
+        // The search cannot see voxels that are too faint to change the objective, and leaves their
+        // ratios in disorder. Penalised EM treats every voxel alike, and puts them right.
+        let model = estimate.model;
+        if self.steps.is_multiple_of(REFRESH)
+            && model.prior.is_some_and(|prior| prior.is_scale_free())
+        {
+            let [products, _, _, state] = &mut self.small;
+            let gain = model.backend().read(products)?[0].wide() * model.unit;
+            let is_stalled = model.backend().read(state)?[LENGTH].wide() == 0.0;
+            if is_stalled || gain < SETTLED * model.counts() {
+                self.plain_steps = PLAIN_STEPS.max(self.steps);
+                *state = model.backend().zeros(SCALARS)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn search(&mut self, estimate: &mut Estimate<B>) -> Result<()> {
         let (model, backend) = (estimate.model, estimate.model.backend());
         let (pixels, bins, data) =
             (model.pixels(), model.projector.subsets()[0].values(), &model.data[0]);
