@@ -178,7 +178,11 @@ impl<'a, 's> Band<'a, 's> {
         } else {
             share >= 0.9 && !self.is_near_axis(run)
         };
-        let is_dark = run.clone().all(|bin| self.columns[bin].counts <= 2.0 * STRAY_SHARE * total);
+        // Corrected data may add up to nothing, but only a dead element reads nothing in each view.
+        let reading = |bin: usize| -> f64 {
+            self.views.clone().map(|view| self.in_view(view, bin).counts.abs()).sum()
+        };
+        let is_dark = run.clone().all(|bin| reading(bin) <= 2.0 * STRAY_SHARE * total);
         total > self.scan.many() && is_widely_seen && is_dark
     }
 }
