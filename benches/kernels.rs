@@ -205,15 +205,7 @@ fn workloads() -> Result<Vec<Workload>> {
         f64::hypot((column as f64 - 63.5) / 41.0, (row as f64 - 63.5) / 29.0) < 1.0
     };
     let spect = Spect {
-        camera: SpectCamera {
-            views,
-            rows: 128,
-            bins: 128,
-            row_mm: 4.0,
-            bin_mm: 4.0,
-            padding: 0,
-            padded_rows: [0; 2],
-        },
+        camera: SpectCamera::new(views, [128; 2], [4.0; 2]),
         blur: Some(Blur { face_mm: 1.466, slope: 0.0163, intrinsic_mm: 0.0 }),
         attenuation_per_cm: Some(Array3::from_shape_fn([128; 3], |(_, row, column)| {
             0.15 * f64::from(is_in_body(row, column))

@@ -209,7 +209,9 @@ fn a_software_adapter_is_used_only_on_request_and_is_named() {
         (&asked["backend"], &asked["device"]),
         (&"gpu".into(), &gpu.adapter().to_string().into())
     );
-    assert_eq!(folder.run("--phantom rods.png --size 16")["backend"], "cpu");
+    // So many iterations would repay opening a GPU, and the tolerance ends them at once.
+    let long = folder.run("--phantom rods.png --size 64 --iterations 100000000 --tolerance 0.1");
+    assert_eq!(long["backend"], if gpu.adapter().is_hardware() { "gpu" } else { "cpu" });
     assert_eq!(folder.run("devices")["adapters"][0]["name"], gpu.adapter().name);
     let [table, _] = folder.says("bench --sizes 17 --iterations 3");
     assert_eq!(table.contains("software adapter"), !gpu.adapter().is_hardware());

@@ -8,7 +8,10 @@ use crate::support::*;
 fn a_built_in_phantom_runs_in_an_empty_folder() {
     let folder = Folder::new();
     let [summary, remarks] = folder.says("--phantom shepp.png");
-    assert!(summary.contains("shepp_recon.png") && summary.contains("error"), "{summary}");
+    assert!(
+        summary.contains("shepp_recon.png") && summary.contains("off the phantom"),
+        "{summary}"
+    );
     assert_eq!(remarks, "");
     let facts = folder.run("--phantom shepp.png --noise-free --iterations 100");
     assert_eq!(folder.files(), ["shepp_recon-2.png", "shepp_recon.png"]);
@@ -93,9 +96,9 @@ fn ctrl_c_saves_the_iteration_in_hand() {
         let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         std::thread::sleep(std::time::Duration::from_millis(milliseconds));
         Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap();
-        Some(child.wait_with_output().unwrap()).filter(|output| output.status.success())
+        Some(child.wait_with_output().unwrap()).filter(|output| output.status.code() == Some(130))
     });
-    let output = output.expect("an interrupted run succeeds");
+    let output = output.expect("an interrupted run exits with 130");
     assert!(String::from_utf8_lossy(&output.stderr).contains("interrupted"));
     let facts: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
     assert_eq!(facts["stop"], "interrupted");

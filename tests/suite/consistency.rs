@@ -1,88 +1,41 @@
-//! Data that contradict a default stop the run, and honest data never do.
+//! Data that contradict their geometry stop the run, and honest data never do.
 
 use ndarray::{Array2, Axis};
 use rand::RngExt;
 use rand::seq::IndexedRandom;
-use recon::geometry::even_angles_deg;
-use recon::tomography::consistency::*;
+use recon::corrections::geometry::*;
 
+use crate::bodies::*;
 use crate::support::*;
 
-/// How a simulated scan departs from the ideal.
-#[derive(Clone, Copy, Debug)]
-struct Faults {
-    offset_bins: f64,
-    /// Over the detector's half width.
-    attenuation: f64,
-    /// The object's size over the detector's.
-    zoom: f64,
-    counts: f64,
-}
-
-const CLEAN: Faults = Faults { offset_bins: 0.0, attenuation: 0.0, zoom: 1.0, counts: 1e7 };
-
-/// A random ellipse with hot spots, ray traced. Returns the sinogram and its angles.
-fn scan(seed: u64, faults: Faults) -> (Array2<f64>, Vec<f64>) {
+/// A sinogram of a random body, over half a turn or a whole one.
+fn scan(seed: u64, kind: Kind, mu: f64, total: f64, offset_bins: f64) -> (Array2<f64>, Setup) {
     let random = &mut seeded(seed);
     let (views, bins) = (random.random_range(32..100), random.random_range(40..100));
     let arc = *[180.0, 360.0].choose(random).unwrap();
-    let angles = even_angles_deg(views, arc, random.random_range(0.0..360.0), false);
-    let [a, b, x0, y0] = [0.25..0.7, 0.25..0.7, -0.1..0.1, -0.1..0.1]
-        .map(|range| faults.zoom * random.random_range(range));
-    let spots = [(); 3].map(|()| {
-        [-0.7..0.7, -0.7..0.7, 0.1..0.3, 0.0..12.0].map(|range| random.random_range(range))
-    });
-    let means = Array2::from_shape_fn((views, bins), |(view, bin)| {
-        let (sin, cos) = angles[view].to_radians().sin_cos();
-        let s = (bin as f64 - (bins as f64 - 1.0) / 2.0 - faults.offset_bins) * 2.0 / bins as f64;
-        let step = faults.zoom / 40.0;
-        (-40..40).map(|k| f64::from(k) * step).fold(0.0, |sum, t| {
-            let (x, y) = ((s * cos - t * sin - x0) / a, (s * sin + t * cos - y0) / b);
-            let hot = spots.iter().filter(|[u, v, r, _]| (x - u).powi(2) + (y - v).powi(2) < r * r);
-            match x * x + y * y < 1.0 {
-                true => {
-                    sum * (1.0 - faults.attenuation * step)
-                        + 1.0
-                        + hot.map(|spot| spot[3]).sum::<f64>()
-                }
-                false => sum,
-            }
-        })
-    });
-    let mut counts = (&means * (faults.counts / means.sum())).insert_axis(Axis(1));
-    recon::phantom::draw_counts(&mut counts, seed);
-    (counts.remove_axis(Axis(1)), angles)
-}
-
-fn middle(sinogram: &Array2<f64>) -> f64 {
-    (sinogram.ncols() as f64 - 1.0) / 2.0
+    let start = random.random_range(0.0..360.0);
+    let setup = Setup { offset_bins, ..Setup::new(views, arc, start, [1, bins]) };
+    let means = Body::random(kind, mu, random).project(&setup);
+    (counts(&means, total, seed).remove_axis(Axis(1)), setup)
 }
 
 #[test]
 fn noise_attenuation_and_truncation_raise_no_alarm() {
     let mut alarms = Vec::new();
     for seed in 0..900 {
-        let faults = Faults {
-            attenuation: [0.0, 1.5, 4.0][seed % 3],
-            zoom: [1.0, 1.6, 2.6][seed / 3 % 3],
-            counts: [300.0, 1e4, 1e6, 1e9][seed / 9 % 4],
-            ..CLEAN
-        };
-        let (sinogram, angles) = scan(seed as u64, faults);
-        let view = sinogram.view();
-        let wrong_centre = |centre: &f64| (centre - middle(&sinogram)).abs() > 1.5;
+        let kind = [Kind::Torso, Kind::OffCentre, Kind::Truncated][seed / 3 % 3];
+        let (mu, total) = ([0.0, 1.5, 4.0][seed % 3], [300.0, 1e4, 1e6, 1e9][seed / 9 % 4]);
+        let (sinogram, setup) = scan(seed as u64, kind, mu, total, 0.0);
+        let (view, angles) = (sinogram.view(), &setup.angles_deg);
+        let others = [0.5, 2.0].map(|scale| angles.iter().map(|angle| scale * angle).collect());
         let found = (
             looks_bins_first(view),
             open_beam_level(view),
-            contradicted_centre(view, &angles, middle(&sinogram)),
-            find_centre(view, &angles).filter(wrong_centre),
+            contradiction(view, angles, &others, Some(setup.middle())),
+            find_centre(view, angles).filter(|centre| (centre - setup.middle()).abs() > 1.5),
         );
         if found != (false, None, None, None) {
-            alarms.push(format!(
-                "{seed} {faults:?} {:?} {}: {found:?}",
-                sinogram.dim(),
-                angles[1] - angles[0]
-            ));
+            alarms.push(format!("{seed} {kind:?} μ {mu}, {total} counts: {found:?}"));
         }
     }
     assert!(alarms.is_empty(), "{alarms:#?}");
@@ -92,18 +45,53 @@ fn noise_attenuation_and_truncation_raise_no_alarm() {
 fn real_mistakes_are_found() {
     let mut found = [0; 4];
     for seed in 0..50 {
-        let (sinogram, angles) = scan(seed, Faults { offset_bins: 2.7, ..CLEAN });
+        let (sinogram, setup) = scan(seed, Kind::Torso, 0.0, 1e7, 2.7);
         let peak = sinogram.fold(0.0, |peak: f64, &value| peak.max(value));
         let intensity = sinogram.mapv(|value| 900.0 * (-1.5 * value / peak).exp());
-        let centre = find_centre(sinogram.view(), &angles);
+        let centre = find_centre(sinogram.view(), &setup.angles_deg);
+        let objection =
+            contradiction(sinogram.view(), &setup.angles_deg, &[], Some(setup.middle()));
         found[0] += usize::from(looks_bins_first(sinogram.t()));
         found[1] += usize::from(open_beam_level(intensity.view()).is_some());
-        found[2] +=
-            usize::from(contradicted_centre(sinogram.view(), &angles, middle(&sinogram)).is_some());
+        found[2] += usize::from(matches!(objection, Some(Contradiction::Axis { .. })));
         found[3] +=
-            usize::from(centre.is_some_and(|bin| (bin - middle(&sinogram) - 2.7).abs() < 0.25));
+            usize::from(centre.is_some_and(|bin| (bin - setup.middle() - 2.7).abs() < 0.25));
     }
     assert!(found.iter().all(|&count| count >= 48), "{found:?}");
+}
+
+#[test]
+fn the_axis_is_found_in_a_body_that_absorbs_its_own_photons() {
+    for seed in 0..20 {
+        let setup = Setup { offset_bins: -3.4, ..Setup::new(91, 360.0, 0.0, [1, 77]) };
+        let means = Body::random(Kind::Torso, 3.0, &mut seeded(seed)).project(&setup);
+        let sinogram = counts(&means, 1e6, seed).remove_axis(Axis(1));
+        let centre = find_centre(sinogram.view(), &setup.angles_deg).unwrap();
+        assert_near!(centre, setup.middle() - 3.4, 0.4, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_wrong_arc_or_unit_is_refused_with_its_cure() {
+    let (folder, body) = (Folder::new(), Body::random(Kind::OffCentre, 0.5, &mut seeded(3)));
+    for (arc, stated) in [(180.0, 360.0), (360.0, 180.0)] {
+        let setup = Setup::new(63, arc, 0.0, [3, 55]);
+        let scan = counts(&body.project(&setup), 1e6, 1);
+        folder.save("y.npy", &scan);
+        save_spect(&folder, "y", &Setup::new(63, stated, 0.0, [3, 55]), 6.0, &scan);
+        let cure = format!("--arc {arc}");
+        for run in [&format!("y.npy --arc {stated}"), "y.hs"] {
+            folder.refuses(run, 1, &[&cure, "times smaller", "--trust-geometry"]);
+            folder.run(&format!("{run} --trust-geometry --iterations 0"));
+        }
+        folder.run(&format!("y.hs {cure} --iterations 0"));
+
+        folder.save("degrees.npy", &ndarray::arr1(&setup.angles_deg));
+        folder.save("radians.npy", &ndarray::arr1(&setup.angles_deg).to_radians());
+        folder.refuses("y.npy --angles radians.npy", 1, &["--radians"]);
+        folder.refuses("y.npy --angles degrees.npy --radians", 1, &["--radians"]);
+        folder.run("y.npy --angles radians.npy --radians --iterations 0");
+    }
 }
 
 #[test]

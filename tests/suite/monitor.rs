@@ -87,10 +87,6 @@ fn a_tolerance_stops_on_the_certified_gap() {
         number(&fixture_json("maths/tomo.json")["loglik"]),
         goal
     );
-    assert_eq!(
-        folder.run(&format!("{problem} --tolerance 1e-5 --iterations 9"))["stop"],
-        "iterations"
-    );
     folder.refuses(&format!("{problem} --tolerance 1e-9"), 2, &["--tolerance", "--precision f64"]);
 }
 

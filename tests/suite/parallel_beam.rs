@@ -114,13 +114,14 @@ fn every_layout_gives_one_image() {
 }
 
 #[test]
+#[ignore = "it needs other people's data, in RECON_PUBLIC_DATA"]
 fn the_measured_tooth_is_sharp_at_the_centre_found() {
-    let Some(_) = public("tooth") else { return };
     let folder = Folder::new();
     let scan = "^tooth/sinogram.npy --arc 180 --size 160 --pixel-size 4 --iterations 30";
     folder.refuses(scan, 1, &["axis of rotation", "--centre auto"]);
     let found = folder.run(&format!("{scan} --centre auto -o found.npy"));
     assert_near!(number(&found["centre"]), 295.9, 1.0);
+    assert_eq!(found["faulty_bins"], 0);
     let smeared = folder.run(&format!("{scan} --centre 319.5 -o smeared.npy"));
     assert!(number(&found["deviance"]) < 0.25 * number(&smeared["deviance"]));
     let edges = |name| folder.load(name).diff(1, Axis(0)).pow2().sum();

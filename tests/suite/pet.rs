@@ -173,7 +173,7 @@ fn the_resolution_model_adds_its_variance() {
     });
 }
 
-fn save_scan(folder: &Folder, name: &str, scanner: &PetScanner, values: &Array3<f64>) {
+pub fn save_scan(folder: &Folder, name: &str, scanner: &PetScanner, values: &Array3<f64>) {
     io::write_scan(
         &Outputs::new([]).claim(&folder.path(name), &["hs"]).unwrap(),
         &Scanner::Pet(scanner.clone()),
@@ -182,16 +182,41 @@ fn save_scan(folder: &Folder, name: &str, scanner: &PetScanner, values: &Array3<
     .unwrap();
 }
 
+/// The semi-axes of a cylinder that goes on beyond the scanner's ends.
+const ENDLESS: [f64; 3] = [60.0, 60.0, 1e9];
+
+#[test]
+fn planes_are_flat_at_any_span_for_raw_and_normalised_counts() {
+    for (span, segments) in [(3, 1), (5, 1), (11, 0)] {
+        let folder = Folder::new();
+        let scanner = PetScanner { views: 24, default_bin_mm: 4.0, ..scanner(9, span, segments) };
+        let lengths =
+            tubes(&scanner, |point, direction| chord([0.0; 3], ENDLESS, point, direction));
+        // A sinogram holds the pairs of rings that have its sum, and a difference in its segment.
+        let pairs = scanner.segments.iter().flat_map(|segment| {
+            let [low, high] = segment.ring_differences;
+            let first_sum = (17 - segment.positions as i32) / 2;
+            (first_sum..17 - first_sum).map(move |sum| {
+                let is_in = |ring: &i32| (low..=high).contains(&(sum - 2 * ring));
+                (0..9).filter(|ring| (0..9).contains(&(sum - ring))).filter(is_in).count() as f64
+            })
+        });
+        let pairs = ndarray::Array1::from_iter(pairs).insert_axis(ndarray::Axis(1));
+        for counts in [&lengths * &pairs, lengths] {
+            save_scan(&folder, "y.hs", &scanner, &counts);
+            let image = folder.image("y.hs --size 41 --pixel-size 4 --iterations 30");
+            for plane in image.outer_iter() {
+                assert_near!(plane.slice(s![14..27, 14..27]).mean().unwrap(), 1.0, 0.03, "{span}");
+            }
+        }
+    }
+}
+
 #[test]
 fn a_uniform_cylinder_comes_back_flat_to_its_end_planes() {
     let (folder, scanner) =
         (Folder::new(), PetScanner { views: 48, default_bin_mm: 2.5, ..scanner(6, 1, 3) });
-    // The cylinder is as long as the image, so each line's chord is clipped at its ends.
-    let lengths = tubes(&scanner, |[x, y, z], [_, _, rise]| {
-        let half = (60.0 * 60.0 - x * x - y * y).max(0.0).sqrt() / (1.0 - rise * rise).sqrt();
-        let [a, b] = [-16.5, 16.5].map(|end| ((end - z) / rise).clamp(-half, half));
-        (b - a).abs()
-    });
+    let lengths = tubes(&scanner, |point, direction| chord([0.0; 3], ENDLESS, point, direction));
     let efficiencies = random_array(lengths.dim().into(), &mut seeded(1))
         .mapv(|value| if value < 0.15 { 0.0 } else { value });
     let (background, factors) =
@@ -199,7 +224,7 @@ fn a_uniform_cylinder_comes_back_flat_to_its_end_planes() {
     save_scan(&folder, "y.hs", &scanner, &(&factors * &lengths + &background));
     save_scan(&folder, "f.hs", &scanner, &efficiencies);
     save_scan(&folder, "b.hs", &scanner, &background);
-    folder.save("mu.npy", &(0.096 * ellipsoid(&scanner, [0.0; 3], [60.0, 60.0, 1e9])));
+    folder.save("mu.npy", &(0.096 * ellipsoid(&scanner, [0.0; 3], ENDLESS)));
     let image = folder.image("y.hs --factors f.hs --background b.hs --mu mu.npy --iterations 30");
     let inside = ellipsoid(&scanner, [0.0; 3], [45.0, 45.0, 1e9]);
     image
@@ -291,12 +316,20 @@ fn stirs_terms_and_any_storage_order_give_one_image() {
     }
     folder.write("bad.hs", header.replace("{None}", "{arc correction}"));
     folder.refuses("y.hs --factors bad.hs", 1, &["bad.hs", "geometry differs"]);
+    folder.save("mu.npy", &(0.096 * ellipsoid(&scanner, [0.0; 3], [100.0, 100.0, 1e9])));
+    folder.write(
+        "bad.hs",
+        header.replace("{None}", "{normalisation, attenuation, scatter, randoms}"),
+    );
+    for twice in ["--normalisation n.hs", "--additive a.hs", "--mu mu.npy"] {
+        folder.refuses(&format!("bad.hs {twice}"), 1, &["already"]);
+    }
     folder.refuses("y.hs --scatter", 2, &["--scatter", "PET"]);
 }
 
 #[test]
+#[ignore = "it needs other people's data, in RECON_PUBLIC_DATA"]
 fn public_headers_are_understood_or_refused_for_a_true_reason() {
-    let Some(_) = public("interfile-headers") else { return };
     let folder = Folder::new();
     for (name, shape) in [
         ("PET_Interfile_header.hs", [32., 8., 35.]),
@@ -325,5 +358,6 @@ fn public_headers_are_understood_or_refused_for_a_true_reason() {
     }
     let facts = folder.run("^pet-smalllong/smalllong.hs --subsets 4 --iterations 2 -o a.npy");
     assert_near!(number(&facts["shifts"][0]), 0.385, 1e-3);
+    assert_eq!(facts["faulty_bins"], 0);
     assert!(folder.load("a.npy").shape() == [27, 75, 75] && folder.load("a.npy").sum() > 0.0);
 }

@@ -20,7 +20,7 @@ fn camera(
         .into_iter()
         .map(|angle_deg| SpectView { angle_deg, radius_mm, offset_mm: 0.0 })
         .collect();
-    SpectCamera { views, rows, bins, row_mm: 3.0, bin_mm: 4.0, padding: 0, padded_rows: [0; 2] }
+    SpectCamera::new(views, [rows, bins], [3.0, 4.0])
 }
 
 fn project(spect: Spect, image: &Array3<f64>) -> Array3<f64> {
@@ -77,15 +77,14 @@ fn a_point_has_its_place_its_width_and_its_attenuation() {
 }
 
 #[test]
-fn blur_near_the_edge_loses_what_a_gaussian_would() {
-    let mut point = Array3::zeros((9, 33, 33));
-    point[[0, 16, 16]] = 1.0;
+fn blur_brings_in_at_the_end_rows_what_it_takes_out() {
+    let mut line = Array3::zeros((9, 33, 33));
+    line.slice_mut(s![.., 16, 16]).fill(1.0);
     let frames = project(
         Spect { camera: camera([0.0], [9, 33], 250.0), blur: Some(BLUR), attenuation_per_cm: None },
-        &point,
+        &line,
     );
-    // Row 0 and all beyond it: Φ(½/σ), with σ near 3 rows.
-    assert_near!(frames.sum(), 0.5 + 0.5 * 0.399 / (BLUR.sigma_mm(250.0) / 3.0), 0.01);
+    assert_close!(&frames.sum_axis(Axis(2)), &[1.0; 9], 1e-3);
 }
 
 #[test]
@@ -224,13 +223,22 @@ fn every_algorithm_and_the_monitor_work_on_spect_and_pet() {
 }
 
 #[test]
-fn the_simset_phantom_shows_its_rods() {
-    let Some(_) = public("spect-simset") else { return };
-    let image = Folder::new()
-        .image("^spect-simset/input.hs --psf-sigma 1.466,0.0163 --subsets 8 --iterations 2");
-    let contrast = |slice: ndarray::ArrayViewD<f64>| {
-        slice.slice(s![44..84, 44..84]).std(0.0)
-            / image.slice(s![.., 44..84, 44..84]).mean().unwrap()
+#[ignore = "it needs other people's data, in RECON_PUBLIC_DATA"]
+fn the_simset_phantom_shows_its_rods_in_order() {
+    let folder = Folder::new();
+    let run = "^spect-simset/input.hs --psf-sigma 1.466,0.0163 --subsets 8 --iterations 2";
+    assert_eq!(folder.run(&format!("{run} -o a.npy"))["faulty_bins"], 0);
+    let image = folder.load("a.npy");
+    // The rods stand 60° apart and 21 voxels from the axis, and grow from +x round through +y.
+    let contrasts = |slices: std::ops::Range<usize>| {
+        let level = |angle_deg: f64| {
+            let (sin, cos) = angle_deg.to_radians().sin_cos();
+            let [row, column] = [sin, cos].map(|part| (62.5 + 21.0 * part).round() as usize);
+            image.slice(s![slices.clone(), row..row + 3, column..column + 3]).sum()
+        };
+        [0.0, 60.0, 120.0, 180.0, 240.0].map(|angle| level(angle) / level(90.0))
     };
-    assert!(image.outer_iter().map(contrast).fold(0.0, f64::max) > 0.3);
+    let (cold, hot) = (contrasts(24..32), contrasts(44..52));
+    assert!(cold.is_sorted_by(|a, b| a > b) && cold[0] < 0.9 && cold[4] < 0.35, "{cold:?}");
+    assert!(hot[..4].is_sorted() && hot[0] > 2.0 && hot[4] > 10.0, "{hot:?}");
 }

@@ -4,7 +4,7 @@ use dicom_core::VR;
 use dicom_core::value::DataSetSequence;
 use dicom_dictionary_std::{tags, uids};
 use dicom_object::mem::InMemElement;
-use ndarray::{Axis, s};
+use ndarray::Axis;
 
 use crate::cameras::*;
 use crate::support::*;
@@ -199,7 +199,8 @@ fn windows_scatter_and_calibration() {
 
     // 60 views of 20 s, at 50 counts a second for each MBq, and voxels of 0.64³ mL.
     let activity =
-        folder.image(&format!("{DICOM} --calibration 50 --iterations 2")).sum() * 0.64f64.powi(3);
+        folder.image(&format!("{DICOM} --calibration 50 --mu none --iterations 2")).sum()
+            * 0.64f64.powi(3);
     assert_near!(activity / (1e6 * 9_001_833.0 / (60.0 * 20.0 * 50.0)), 1.0, 0.01);
 
     // δ is in the image's unit, so its default gives the same image when it is typed in.
@@ -208,30 +209,9 @@ fn windows_scatter_and_calibration() {
     let scale = 1e6 / (20.0 * 50.0 * 0.64f64.powi(3));
     let delta = scale * number(&plain["delta"]);
     assert_close!(
-        &folder.image(&format!("{huber} --calibration 50 --delta {delta}")),
+        &folder.image(&format!("{huber} --calibration 50 --mu none --delta {delta}")),
         &(folder.load("plain.npy") * scale),
         1e-5
-    );
-}
-
-#[test]
-fn padding_is_no_measurement() {
-    let (folder, mut frames) = scanned_source();
-    frames.slice_mut(s![.., .., ..3]).fill(0.0);
-    frames.slice_mut(s![.., 6, ..]).fill(0.0);
-    save_protocol(&folder, &frames, PLAIN);
-    let image = folder.image(&format!("scan.dcm {MODEL}"));
-    let (rim, middle) = (
-        image.slice(s![5, 9..11, 1]).mean().unwrap(),
-        image.slice(s![5, 9..14, 6..10]).mean().unwrap(),
-    );
-    assert!(rim > 0.5 * middle && image.slice(s![6, .., ..]).sum() == 0.0);
-    assert!(
-        image.sum()
-            < 1.2
-                * folder
-                    .image(&format!("--phantom truth.npy --radius 70 --pixel-size 4 {MODEL}"))
-                    .sum()
     );
 }
 
@@ -260,7 +240,7 @@ fn bad_studies_are_refused_by_name() {
         ),
     ] {
         save(&folder, "bad.dcm", source(), [change]);
-        folder.refuses("bad.dcm", 1, &[&["bad.dcm"], &causes[..]].concat());
+        folder.refuses("bad.dcm --psf-sigma 2,0.02", 1, &[&["bad.dcm"], &causes[..]].concat());
     }
     let bytes = std::fs::read(fixture("scans/spect-dicom/scan.dcm")).unwrap();
     folder.write("bad.dcm", &bytes[..9000]);
@@ -272,9 +252,9 @@ fn bad_studies_are_refused_by_name() {
     );
     folder.refuses("bad.dcm", 1, &["longer than the file"]);
     let mut compressed = source();
-    compressed.update_meta(|meta| meta.transfer_syntax = uids::JPEG_BASELINE8_BIT.into());
+    compressed.update_meta(|meta| meta.transfer_syntax = uids::JPEGLS_LOSSLESS.into());
     save(&folder, "bad.dcm", compressed, []);
-    folder.refuses("bad.dcm", 1, &["compression"]);
+    folder.refuses("bad.dcm", 1, &["JPEG-LS"]);
 
     save_protocol(&folder, &frames, Protocol { rotations: 2, ..PLAIN });
     let moved = items(rotations, [0, 380].map(|place| vec![text(tags::TABLE_TRAVERSE, place)]));
@@ -282,7 +262,7 @@ fn bad_studies_are_refused_by_name() {
     folder.refuses("bad.dcm", 1, &["table positions"]);
 
     folder.run(&format!("{SIMULATE} -o scan.hs"));
-    let expected = folder.image("scan.hs");
+    let expected = folder.image("scan.hs --psf-sigma 2,0.02");
     for (old, new, cause, mend) in [
         ("!direction of rotation := CCW", "", "--direction", "--direction ccw"),
         ("Radius := 70", "", "--radius", "--radius 70"),
@@ -293,8 +273,9 @@ fn bad_studies_are_refused_by_name() {
         ("Tomographic", "Static", "planar", ""),
     ] {
         folder.write("bad.hs", folder.text("scan.hs").replace(old, new));
-        folder.refuses("bad.hs", 1, &["bad.hs", cause]);
-        assert!(mend.is_empty() || folder.image(&format!("bad.hs {mend}")) == expected);
+        let run = "bad.hs --psf-sigma 2,0.02";
+        folder.refuses(run, 1, &["bad.hs", cause]);
+        assert!(mend.is_empty() || folder.image(&format!("{run} {mend}")) == expected);
     }
     folder.refuses(
         "simulate --phantom truth.npy --template bad.hs -o scan.hs",

@@ -50,13 +50,9 @@ pub fn skip(reason: &str, required_by: &str) {
     std::io::stderr().write_all(line.as_bytes()).unwrap();
 }
 
-/// A file of other people's data, if those are at hand.
-pub fn public(name: &str) -> Option<PathBuf> {
-    let folder = std::env::var_os("RECON_PUBLIC_DATA");
-    if folder.is_none() {
-        skip("RECON_PUBLIC_DATA is not set", "RECON_PUBLIC_DATA");
-    }
-    folder.map(|folder| Path::new(&folder).join(name))
+/// A file of other people's data. Tests that need one are ignored unless they are asked for.
+pub fn public(name: &str) -> PathBuf {
+    Path::new(&std::env::var_os("RECON_PUBLIC_DATA").expect("RECON_PUBLIC_DATA is set")).join(name)
 }
 
 pub fn gpu_with(options: GpuOptions) -> Option<Gpu> {
@@ -259,11 +255,10 @@ impl Folder {
     /// Arguments are split at spaces. `@name` is a fixture, and `^name` a file of public data.
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_recon"));
-        // Without this, Mesa complains on standard error.
-        command.current_dir(&self.0).env("XDG_RUNTIME_DIR", self.0.path());
+        command.current_dir(&self.0);
         command.args(arguments.split_whitespace().map(|argument| match argument.split_at(1) {
             ("@", name) => fixture(name),
-            ("^", name) => public(name).unwrap(),
+            ("^", name) => public(name),
             _ => argument.into(),
         }));
         command
