@@ -80,7 +80,10 @@ class Study:
             return ["scan.hs", *grid, "--subsets", self.subsets]
         z, y, x = np.ogrid[tuple(slice(-1, 1, self.side * 1j) for _ in range(3))]
         body = ((x / 0.65) ** 2 + (y / 0.45) ** 2 + 0 * z < 1).astype(np.float32)
-        np.save(recon.folder / "mu.npy", 0.15 * body)
+        # A map from a CT has a table, and noise that leaves half of its air above 0.
+        table = (abs(x) < 0.8) & (abs(y - 0.52) < 0.03)
+        noise = np.random.default_rng(0).normal(0, 0.001, body.shape)
+        np.save(recon.folder / "mu.npy", (0.15 * body + 0.05 * table + noise).clip(0))
         np.save(recon.folder / "truth.npy", body * (1 + 4 * ((x - 0.2) ** 2 + y**2 + z**2 < 0.02)))
         model = ["--mu", "mu.npy", "--psf-sigma", f"{SIGMA_MM},{SLOPE}"]
         camera = ["--radius", RADIUS_MM, "--pixel-size", 512 / self.side, "--views", self.views]

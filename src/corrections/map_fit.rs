@@ -22,6 +22,8 @@ const MOST_IN_AIR: f64 = 0.2;
 const LEAST_RECOVERED: f64 = 0.05;
 /// The share of the counts that must be on rays that miss its body, for any of this to be believed.
 const LEAST_BESIDE: f64 = 0.005;
+/// The share of a body's activity that must be spread through it, for that to show its outline.
+const LEAST_SPREAD: f64 = 0.25;
 /// Breathing and the camera's blur put activity this far outside the outline.
 const SLACK_MM: f64 = 12.0;
 
@@ -60,11 +62,27 @@ impl Activity {
 
     /// Compares a map on the study's grid, which is NaN where it does not reach.
     pub fn misfit(&self, map: &Array3<f64>) -> Result<Option<Misfit>> {
-        let Cells { body, unreached, in_image } = self.cells(map);
-        let slack =
-            (SLACK_MM / self.rough.grid.voxel_mm.x).clamp(1.5, 3.0) * self.rough.grid.voxel_mm.x;
-        let near_body = self.widened(&body, slack);
-        let weights = self.above_haze(&near_body) * in_image;
+        let cells = self.cells(map);
+        let weights = self.above_haze(&cells.near_body) * &cells.in_image;
+        let Some(misfit) = self.misfit_of(&weights, &cells)? else { return Ok(None) };
+        // A vial beside the patient holds much of the activity in little volume. Where the whole body
+        // takes up some tracer, it is that volume which has to fit.
+        let inside = || weights.iter().zip(&cells.body).filter(|(_, body)| **body > 0.0);
+        let ceiling = 2.0 * quantile(inside().map(|(weight, _)| *weight).collect(), 0.5);
+        let sum_below = |most: f64| inside().map(|(weight, _)| weight.min(most)).sum::<f64>();
+        if sum_below(ceiling) <= LEAST_SPREAD * sum_below(f64::INFINITY) {
+            return Ok(Some(misfit));
+        }
+        self.misfit_of(&weights.mapv(|weight| weight.min(ceiling)), &cells)
+    }
+
+    fn slack_mm(&self) -> f64 {
+        (SLACK_MM / self.rough.grid.voxel_mm.x).clamp(1.5, 3.0) * self.rough.grid.voxel_mm.x
+    }
+
+    /// The misfit of a map to the activity in each coarse voxel.
+    fn misfit_of(&self, weights: &Array3<f64>, cells: &Cells) -> Result<Option<Misfit>> {
+        let Cells { body, near_body, unreached, .. } = cells;
         let total = weights.sum();
         if total <= 0.0 {
             return Ok(None);
@@ -88,7 +106,7 @@ impl Activity {
             voxels.iter().map(outside).sum::<f64>()
         };
 
-        let outside = share_outside(&near_body, [0; 3]);
+        let outside = share_outside(near_body, [0; 3]);
         // A slice with nothing but air in it was never filled in.
         let mut uncovered = 0.0;
         for ((weights, unreached), near_body) in
@@ -97,14 +115,14 @@ impl Activity {
             uncovered +=
                 if near_body.sum() == 0.0 { weights.sum() } else { (&weights * &unreached).sum() };
         }
-        let is_outside = outside > LEAST_RECOVERED && self.has_counts_beside(&near_body)?;
+        let is_outside = outside > LEAST_RECOVERED && self.has_counts_beside(near_body)?;
         if is_outside {
             let (shift, exact) =
-                best_shift(self.rough.grid.shape, |shift| share_outside(&body, shift));
-            let left = share_outside(&near_body, shift);
+                best_shift(self.rough.grid.shape, |shift| share_outside(body, shift));
+            let left = share_outside(near_body, shift);
             let shift_mm = exact.component_mul(&self.rough.grid.voxel_mm);
             let is_mended = outside - left > LEAST_RECOVERED && left < 0.4 * outside;
-            if is_mended && shift_mm.norm() > slack {
+            if is_mended && shift_mm.norm() > self.slack_mm() {
                 return Ok(Some(Misfit::Misplaced { outside, shift_mm: shift_mm.into() }));
             }
         }
@@ -164,8 +182,10 @@ impl Activity {
                 unreached[[z, y, x]] += 1.0;
             }
         }
+        let body = filled(&body);
         Cells {
-            body: filled(&body),
+            near_body: self.widened(&body, self.slack_mm()),
+            body,
             unreached: unreached / voxels.mapv(|voxels| voxels.max(1.0)),
             in_image: voxels.mapv_into(|voxels| voxels.min(1.0)),
         }
@@ -203,6 +223,8 @@ impl Activity {
 struct Cells {
     /// 1 inside its body's outline.
     body: Array3<f64>,
+    /// 1 there, and within the slack around it.
+    near_body: Array3<f64>,
     /// The share of each voxel that it does not reach.
     unreached: Array3<f64>,
     /// 1 where the study's image has voxels.

@@ -11,6 +11,7 @@ pub mod map_fit;
 mod rough;
 pub mod scatter;
 pub mod span;
+pub mod truncation;
 
 /// The value below which this share of `values` lies, or 0 if there are none.
 fn quantile(mut values: Vec<f64>, share: f64) -> f64 {

@@ -6,6 +6,7 @@ use super::beam::Centre;
 use super::{Feedback, ScanOptions};
 use crate::corrections::bins::{Detector, Fault, Faults};
 use crate::corrections::geometry::{self, Contradiction};
+use crate::corrections::truncation::Outline;
 use crate::error::{Result, fail};
 use crate::geometry::is_full_circle;
 use crate::report::{percent, three_digits, tidy};
@@ -36,7 +37,7 @@ impl OtherAngles {
         advice: impl Fn(f64) -> String,
     ) -> Vec<Self> {
         let shared = 360.0 / sweeps.len() as f64;
-        let mut arcs = vec![180.0, 360.0, shared, 0.5 * shared, 2.0 * arc_deg.abs()];
+        let mut arcs = vec![180.0, 360.0, shared, 0.5 * shared, (2.0 * arc_deg.abs()).round()];
         arcs.sort_by(f64::total_cmp);
         arcs.dedup_by(|a, b| *a - *b < 1.0);
         // Over less than a half turn in all, nearly any data fit.
@@ -66,6 +67,8 @@ pub(super) struct Findings {
     pub faults: Option<Faults>,
     /// If the body goes on beyond the detector, the level at its ends as a share of the highest.
     truncation: Option<f64>,
+    /// Where such a body ends.
+    pub outline: Option<Outline>,
 }
 
 impl Evidence<'_, '_> {
@@ -154,7 +157,8 @@ impl Evidence<'_, '_> {
             }
         };
         let truncation = geometry::truncation(sinogram.view(), is_full_circle(&angles_deg));
-        Ok(Findings { centre_bin, faults, truncation })
+        let outline = Outline::of(sinogram.view(), &angles_deg, centre_bin);
+        Ok(Findings { centre_bin, faults, truncation, outline })
     }
 
     fn find_centre(&self, sinogram: &Array2<f64>, angles_deg: &[f64]) -> Result<f64> {
@@ -218,7 +222,8 @@ pub(super) fn leave_out(
         (faults.count(fault) > 0).then(|| format!("{} {why}", faults.count(fault)))
     };
     feedback.remark(&format!(
-        "of its {} bins, these are no measurements and are left out: {} (--keep-bins keeps them)",
+        "bins that are not measurements are left out, {} of {}: {} (--keep-bins keeps them)",
+        faults.total(),
         counts.len(),
         Vec::from_iter(Fault::ALL.into_iter().filter_map(describe)).join("; ")
     ));

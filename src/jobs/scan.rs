@@ -56,6 +56,8 @@ pub(super) struct Scan {
     pub slice_spacing: Option<f64>,
     /// How many bins were found to be no measurements.
     pub faulty_bins: usize,
+    /// The shape of the default start, if the body is wider than the detector. One slice may serve for all.
+    pub start_weights: Option<Array3<f64>>,
     /// For SPECT and PET.
     pub study: Option<Study>,
 }
@@ -74,6 +76,7 @@ impl Scan {
             image_shape,
             slice_spacing: None,
             faulty_bins: 0,
+            start_weights: None,
             study: None,
         }
     }
@@ -247,6 +250,7 @@ impl ScanOptions {
 
         let (views, slices, _) = counts.dim();
         let scan = measurement(&counts, &factors, &background);
+        let mut start_weights = None;
         let (system, mut image_shape, faults) = match &self.matrix {
             Some(matrix) => {
                 let (system, shape) = load_matrix(matrix, views, geometry.size)?;
@@ -262,17 +266,29 @@ impl ScanOptions {
                     path.display()
                 );
                 let angles = geometry.angles_deg(views)?;
-                let (beam, faults) = sinogram::examine(scan, angles, geometry, self, feedback)
+                let (beam, findings) = sinogram::examine(scan, angles, geometry, self, feedback)
                     .map_err(|error| error.in_file(path))?;
                 let shape = vec![beam.grid.rows, beam.grid.columns];
-                (System::Parallel(beam), shape, faults)
+                if beam.reach_bins() > beam.field_bins() {
+                    start_weights = findings
+                        .outline
+                        .map(|outline| outline.weights([shape[0], shape[1]], beam.grid.pixel_bins));
+                }
+                (System::Parallel(beam), shape, findings.faults)
             }
         };
         if has_slice_axis || slices > 1 {
             image_shape.insert(0, slices);
         }
         let faulty_bins = leave_out(faults.as_ref(), &mut counts, &mut factors, feedback);
-        Ok(Scan { factors, background, image_shape, faulty_bins, ..Scan::of(system, counts, true) })
+        Ok(Scan {
+            factors,
+            background,
+            image_shape,
+            faulty_bins,
+            start_weights,
+            ..Scan::of(system, counts, true)
+        })
     }
 
     fn take_logarithm(&self, intensities: Array3<f64>) -> Result<Array3<f64>> {

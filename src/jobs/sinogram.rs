@@ -1,22 +1,22 @@
 //! The parallel beam of a bare sinogram: what the options state, unless the data contradict it.
 
 use super::beam::BeamOptions;
-use super::evidence::{Evidence, OtherAngles};
+use super::evidence::{Evidence, Findings, OtherAngles};
 use super::{Feedback, ScanOptions};
-use crate::corrections::bins::{Detector, Faults};
+use crate::corrections::bins::Detector;
 use crate::corrections::geometry;
 use crate::error::{Result, ensure, fail};
 use crate::geometry::ParallelBeam;
 use crate::tomography::Measurement;
 
-/// The beam, and the bins that are no measurements.
+/// The beam, and what the data showed.
 pub(super) fn examine(
     scan: Measurement,
     angles_deg: Vec<f64>,
     options: &BeamOptions,
     model: &ScanOptions,
     feedback: &dyn Feedback,
-) -> Result<(ParallelBeam, Option<Faults>)> {
+) -> Result<(ParallelBeam, Findings)> {
     let (views, _, bins) = scan.counts.dim();
     if let Some(path) = options.angles.as_ref().filter(|_| angles_deg.len() != views) {
         let hint = if scan.counts.shape().contains(&angles_deg.len()) {
@@ -50,7 +50,7 @@ pub(super) fn examine(
     } else if beam.reach_bins() <= beam.field_bins() {
         findings.remark_on_truncation((bins as f64 / grid.pixel_bins) as usize, feedback);
     }
-    Ok((beam, findings.faults))
+    Ok((beam, findings))
 }
 
 /// Fails if the array is not the emission sinogram that it was taken for.
@@ -87,6 +87,8 @@ fn other_angles(options: &BeamOptions, angles_deg: &[f64]) -> Vec<OtherAngles> {
 
     let (scale, what, advice) = if options.radians {
         (1f64.to_radians(), "reading them as degrees", "leave out --radians")
+    } else if options.degrees {
+        (1f64.to_degrees(), "reading them as radians", "give --radians in place of --degrees")
     } else {
         (1f64.to_degrees(), "reading them as radians", "add --radians")
     };

@@ -30,6 +30,8 @@ pub(super) struct Problem<'a> {
     pub subsets: usize,
     pub prior: Option<Prior>,
     pub start: Option<ArrayView3<'a, f64>>,
+    /// Without a start, what the flat image is multiplied by.
+    pub start_weights: Option<ArrayView3<'a, f64>>,
     pub iterations: usize,
     /// What to measure each iterate against. Without it, nothing is measured.
     pub goals: Option<Goals<'a>>,
@@ -103,6 +105,7 @@ impl<'a> Problem<'a> {
             subsets: 1,
             prior: None,
             start: None,
+            start_weights: None,
             iterations,
             goals: None,
             keeps_milestones: false,
@@ -139,7 +142,15 @@ impl<'a> Problem<'a> {
     /// Reconstructs with a projector that takes all of this problem's slices at once.
     pub fn solve_on<B: Backend>(&self, projector: &dyn Projector<B>) -> Result<Solution> {
         let model = Model::new(projector, self.measurement)?.with_prior(self.prior)?;
-        let mut run = Reconstruction::with_method(&model, self.start, self.method)?;
+        let shaped = match self.start_weights.filter(|_| self.start.is_none()) {
+            Some(weights) => Some(Reconstruction::new(&model, None)?.image()? * weights),
+            None => None,
+        };
+        let start = shaped
+            .as_ref()
+            .map(|shaped| shaped.view())
+            .or(self.start.as_ref().map(|own| own.view()));
+        let mut run = Reconstruction::with_method(&model, start, self.method)?;
         if self.feedback.wants_iterates() {
             run.settle_every_step();
         }

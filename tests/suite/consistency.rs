@@ -88,7 +88,7 @@ fn a_wrong_arc_or_unit_is_refused_with_its_cure() {
 
         folder.save("degrees.npy", &ndarray::arr1(&setup.angles_deg));
         folder.save("radians.npy", &ndarray::arr1(&setup.angles_deg).to_radians());
-        folder.refuses("y.npy --angles radians.npy", 1, &["--radians"]);
+        folder.refuses("y.npy --angles radians.npy --degrees", 1, &["--radians in place"]);
         folder.refuses("y.npy --angles degrees.npy --radians", 1, &["--radians"]);
         folder.run("y.npy --angles radians.npy --radians --iterations 0");
     }

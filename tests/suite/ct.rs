@@ -70,10 +70,7 @@ fn a_ct_is_converted_placed_and_checked() {
     }
     folder.run("scan.dcm --energy 140.5 --ct other --trust-mu");
     folder.refuses("scan.dcm --ct ct", 2, &["--energy"]);
-    let slice = dicom_object::open_file(
-        folder.path("ct").read_dir().unwrap().next().unwrap().unwrap().path(),
-    )
-    .unwrap();
+    let slice = dicom_object::open_file(folder.path("ct/0")).unwrap();
     std::fs::create_dir(folder.path("one")).unwrap();
     for slope in ["0", "1e5"] {
         save(&folder, "one/a.dcm", slice.clone(), [text(tags::RESCALE_SLOPE, slope)]);
@@ -82,7 +79,7 @@ fn a_ct_is_converted_placed_and_checked() {
     let mut cut = slice;
     cut.remove_element(tags::PIXEL_DATA);
     cut.update_meta(|meta| meta.media_storage_sop_class_uid = uids::CT_IMAGE_STORAGE.into());
-    save(&folder, "ct/zz.dcm", cut, []);
-    folder.refuses("scan.dcm --energy 140.5 --ct ct", 1, &["file 17 of 17", "cut off"]);
+    save(&folder, "ct/0", cut, []);
+    folder.refuses("scan.dcm --energy 140.5 --ct ct", 1, &["file 1 of 16", "cut off"]);
     folder.refuses(&format!("{DICOM} --mu mu.npy"), 1, &["mu.npy", "no coordinates"]);
 }

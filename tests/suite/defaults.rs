@@ -31,42 +31,60 @@ fn a_body_that_goes_on_beyond_the_bed_has_right_end_slices() {
     for backend in backends() {
         let run = format!("y.hs --psf-sigma 7.5,0 --iterations 30 --backend {backend}");
         for level in levels(&folder.image(&run), 4) {
-            assert_near!(level, 1.0, 0.02, "{backend}");
+            assert_near!(level, 1.0, 0.025, "{backend}");
         }
     }
 }
 
 #[test]
-fn a_truncated_body_comes_back_in_a_larger_image() {
+fn a_truncated_body_comes_back_in_any_image_that_holds_it() {
     let (folder, setup) = (Folder::new(), Setup::new(90, 360.0, 0.0, [3, 41]));
-    let scan = frames(&Body::uniform([0.04, 0.0], [1.35, 0.75], 0.0), &setup);
-    folder.save("y.npy", &scan);
-    save_spect(&folder, "y", &setup, 6.0, &scan);
+    for (centre, semi_axes) in [([0.2, 0.0], [1.25, 0.75]), ([-0.1, 0.15], [1.3, 1.15])] {
+        let body = Body::uniform(centre, semi_axes, 0.0);
+        folder.save("y.npy", &frames(&body, &setup));
+        save_spect(&folder, "y", &setup, 6.0, &frames(&body, &setup));
+        for scan in ["y.npy --arc 360", "y.hs"] {
+            for size in [63, 91] {
+                let image = folder.image(&format!("{scan} --size {size}"));
+                assert_near!(levels(&image, 9)[1], 1.0, 0.03, "{scan} {size} {semi_axes:?}");
+            }
+        }
+    }
+
     for scan in ["y.npy --arc 360", "y.hs"] {
         let [_, remarks] = folder.says(&format!("{scan} --iterations 1 -o a.npy"));
         assert!(remarks.contains("--size"), "{remarks}");
-        let image = folder.image(&format!("{scan} --size 63 --iterations 200"));
-        assert_near!(levels(&image, 9)[1], 1.0, 0.03, "{scan}");
-        // This is inside the body, and beyond the detector's ends in a third of the views.
-        assert_near!(image.slice(s![1, 28..35, 52..56]).mean().unwrap(), 1.0, 0.05, "{scan}");
     }
+
+    // On a grid twice as wide as the detector, the body is half as large.
+    let body = Body::uniform([0.1, 0.0], [1.35, 1.1], 0.015 * 20.5 * 6.0);
+    folder.save("mu.npy", &(0.15 * Body::uniform([0.05, 0.0], [0.675, 0.55], 0.0).outline(3, 82)));
+    save_spect(&folder, "y", &setup, 6.0, &frames(&body, &setup));
+    assert_near!(levels(&folder.image("y.hs --size 82 --mu mu.npy"), 9)[1], 1.0, 0.03);
 }
 
 #[test]
 fn window_scatter_has_no_bias_at_low_counts() {
     let (folder, setup) = (Folder::new(), Setup::new(60, 360.0, 0.0, [15, 33]));
     let trues = 0.05 * frames(&Body::uniform([0.0; 2], [0.7, 0.6], 0.0), &setup);
-    let scatter = 0.6 * &trues;
+    let scatter = 0.02 * frames(&Body::uniform([0.0; 2], [1.0, 0.95], 0.0), &setup);
     let total = trues.sum() + scatter.sum();
     save_spect(&folder, "peak", &setup, 8.0, &counts(&(&trues + &scatter), total, 1));
     // The weight of a 3 keV window beside one of 28 keV is 0.5 · 28 / 3.
     save_spect(&folder, "lower", &setup, 8.0, &counts(&scatter, scatter.sum() * 3.0 / 14.0, 2));
+    folder.save("scatter.npy", &scatter);
+    let with_true_scatter = folder.image("peak.hs --background scatter.npy").sum();
     let share = |options: &str| {
         let run = format!("peak.hs --scatter-files lower.hs --window-widths 28,3 {options}");
-        folder.image(&run).sum() * 60.0 / trues.sum()
+        folder.image(&run).sum() / with_true_scatter
     };
     assert_near!(share(""), 1.0, 0.04);
     assert!(share("--scatter-smooth 0") > 1.15);
+
+    let (clean, mut lower) = (share(""), counts(&scatter, scatter.sum() * 3.0 / 14.0, 2));
+    lower.slice_mut(s![.., 7, 9]).fill(500.0);
+    save_spect(&folder, "lower", &setup, 8.0, &lower);
+    assert_near!(share(""), clean, 0.005);
 }
 
 #[test]

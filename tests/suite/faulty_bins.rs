@@ -16,7 +16,7 @@ fn clean(seed: u64) -> (Setup, Array3<f64>) {
 
 type Damage = fn(&mut Array3<f64>);
 
-const DAMAGES: [(Fault, Damage); 8] = [
+const DAMAGES: [(Fault, Damage); 13] = [
     (Fault::WildValue, |scan| scan[[20, 1, 30]] = -32768.0),
     (Fault::WildValue, |scan| scan[[3, 0, 2]] = -1e30),
     (Fault::WildValue, |scan| scan[[56, 2, 19]] = 65535.0),
@@ -25,6 +25,13 @@ const DAMAGES: [(Fault, Damage); 8] = [
     (Fault::DeadElement, |scan| scan.slice_mut(s![.., .., 14..16]).fill(0.0)),
     (Fault::DeadElement, |scan| scan.slice_mut(s![.., 1, 29]).fill(0.0)),
     (Fault::HotElement, |scan| scan.slice_mut(s![.., 2, 33]).map_inplace(|count| *count += 3e3)),
+    (Fault::HotElement, |scan| {
+        scan.slice_mut(s![.., .., 7..11]).map_inplace(|count| *count += 4e3)
+    }),
+    (Fault::HotElement, |scan| scan.slice_mut(s![.., 0, 0]).map_inplace(|count| *count += 900.0)),
+    (Fault::HotElement, |scan| scan.slice_mut(s![.., 1, 22]).fill(65535.0)),
+    (Fault::WildValue, |scan| scan.slice_mut(s![8..10, 1, 12]).fill(65535.0)),
+    (Fault::WildValue, |scan| scan.slice_mut(s![30, .., ..]).map_inplace(|count| *count *= 20.0)),
 ];
 
 #[test]

@@ -19,6 +19,7 @@ mod monitor;
 mod outputs;
 mod parallel_beam;
 mod pet;
+mod priors;
 mod spect;
 mod statistics;
 mod stored;

@@ -57,11 +57,26 @@ fn lungs_metal_and_a_few_mm_are_accepted() {
 }
 
 #[test]
+fn a_vial_beside_the_body_does_not_move_the_map() {
+    let (folder, setup) = (Folder::new(), Setup::new(45, 360.0, 20.0, [7, SIDE]));
+    let body = Body::uniform([0.0, -0.1], [0.7, 0.5], 0.015 * HALF_WIDTH_MM);
+    let [of_body, of_vial] =
+        [&body, &Body::uniform([0.1, 0.65], [0.06; 2], 0.0)].map(|each| each.project(&setup));
+    folder.save("mu.npy", &(0.15 * body.outline(7, SIDE)));
+    for share in [0.25, 0.7] {
+        let means = &of_body + &of_vial * (share * of_body.sum() / of_vial.sum());
+        save_spect(&folder, "y", &setup, PIXEL_MM, &counts(&means, 1e6, 1));
+        assert_eq!(folder.run("y.hs --mu mu.npy --iterations 0")["faulty_bins"], 0);
+    }
+}
+
+#[test]
 fn a_moved_map_is_still_checked_for_its_unit_and_energy() {
     let (folder, map) = scanned_torso(5);
     for (scale, cause) in [(0.1, "other units"), (0.096 / 0.15, "another energy")] {
         folder.save("mu.npy", &(scale * map([40.0, 0.0])));
         folder.refuses("y.hs --mu mu.npy --energy 140 --map-shift=-40,0,0", 1, &[cause]);
+        folder.refuses("y.hs --mu mu.npy --map-shift=-40,0,0", 1, &[cause, "--energy"]);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use dicom_core::VR;
 use dicom_core::value::DataSetSequence;
-use dicom_dictionary_std::{tags, uids};
+use dicom_dictionary_std::tags;
 use dicom_object::mem::InMemElement;
 use ndarray::Axis;
 
@@ -251,10 +251,6 @@ fn bad_studies_are_refused_by_name() {
         [&bytes[..pixels - 4], &[0xf0, 0xff, 0xff, 0xff], &bytes[pixels..]].concat(),
     );
     folder.refuses("bad.dcm", 1, &["longer than the file"]);
-    let mut compressed = source();
-    compressed.update_meta(|meta| meta.transfer_syntax = uids::JPEGLS_LOSSLESS.into());
-    save(&folder, "bad.dcm", compressed, []);
-    folder.refuses("bad.dcm", 1, &["JPEG-LS"]);
 
     save_protocol(&folder, &frames, Protocol { rotations: 2, ..PLAIN });
     let moved = items(rotations, [0, 380].map(|place| vec![text(tags::TABLE_TRAVERSE, place)]));

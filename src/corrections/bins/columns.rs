@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use ndarray::{Array2, Axis};
+use ndarray::{Array2, Axis, s};
 
 use super::{Fault, STRAY_SHARE, Scan, Tally};
 use crate::corrections::coverage_deg;
@@ -12,42 +12,49 @@ use crate::corrections::coverage_deg;
 /// The edge of a thin ring about the axis is 2.4 times as bright as the column inside it.
 const HOT_RATIO: f64 = 3.0;
 /// The most neighbouring elements that are taken for one fault.
-const WIDEST_HOT: usize = 3;
+const WIDEST_HOT: usize = 6;
 const WIDEST_DEAD: usize = 8;
+/// The most that 16 bits hold, with a sign and without.
+const FULL_COUNTERS: [f64; 2] = [32767.0, 65535.0];
 /// A head must turn this far for every source to cross the axis' column.
 const HALF_TURN_DEG: f64 = 170.0;
 
 pub(super) fn mark_hot_and_dead(scan: &mut Scan) {
-    let (views, slices, _) = scan.counts.dim();
+    let views = scan.counts.dim().0;
     // A camera's views come head by head, and each head has faults of its own.
     let most_heads = if scan.detector.is_camera { 4 } else { 1 };
     for heads in (1..=most_heads).filter(|&heads| views.is_multiple_of(heads) && views >= 8 * heads)
     {
         for head in 0..heads {
-            let views = head * views / heads..(head + 1) * views / heads;
-            let frame = scan.summed_frame(views.clone());
-            let turn_deg = coverage_deg(&scan.detector.angles_deg[views.clone()]);
-            let mut found = Vec::new();
-            // All slices together show a whole column that is too faint to judge in any one.
-            let each_slice = (0..slices).map(|slice| slice..slice + 1);
-            for slices in each_slice.chain((slices > 1).then_some(0..slices)) {
-                let band = Band::new(scan, &frame, views.clone(), slices.clone(), turn_deg);
-                let runs = band.hot_runs().chain(band.dead_runs());
-                found.extend(
-                    runs.map(|(bins, fault)| ([views.clone(), slices.clone(), bins], fault)),
-                );
-            }
-            // If nothing else has counts, it is a source on an axis that was put in the wrong place.
-            let counts = |[_, slices, bins]: &[Range<usize>; 3]| {
-                frame
-                    .slice(ndarray::s![slices.clone(), bins.clone()])
-                    .iter()
-                    .map(|tally| tally.counts)
-                    .sum::<f64>()
-            };
-            let brightest = found.iter().map(|(place, _)| counts(place)).fold(0.0, f64::max);
-            if frame.iter().map(|tally| tally.counts).sum::<f64>() - brightest > scan.many() {
-                found.into_iter().for_each(|(place, fault)| scan.mark(place, fault));
+            mark_in_head(scan, head * views / heads..(head + 1) * views / heads);
+        }
+    }
+}
+
+fn mark_in_head(scan: &mut Scan, views: Range<usize>) {
+    let slices = scan.counts.dim().1;
+    let turn_deg = coverage_deg(&scan.detector.angles_deg[views.clone()]);
+    let mut frame = scan.summed_frame(views.clone());
+    // All slices together show a whole column that is too faint to judge in any one. Each round is
+    // spared what those before it have found.
+    let heights = || [1].into_iter().chain((slices > 1).then_some(slices));
+    let faults = [Fault::HotElement, Fault::DeadElement];
+    for (fault, height) in faults.into_iter().flat_map(|fault| heights().map(move |h| (fault, h))) {
+        let mut found = Vec::new();
+        for slices in (0..slices).step_by(height).map(|first| first..first + height) {
+            let band = Band::new(scan, &frame, views.clone(), slices.clone(), turn_deg);
+            let runs = if fault == Fault::HotElement { band.hot_runs() } else { band.dead_runs() };
+            found.extend(runs.into_iter().map(|bins| [slices.clone(), bins]));
+        }
+        // If nothing else has counts, it is a source on an axis that was put in the wrong place.
+        let counts = |[slices, bins]: &[Range<usize>; 2]| {
+            frame.slice(s![slices.clone(), bins.clone()]).iter().copied().sum::<Tally>().counts
+        };
+        let Some(brightest) = found.iter().map(counts).reduce(f64::max) else { continue };
+        if frame.iter().copied().sum::<Tally>().counts - brightest > scan.many() {
+            for [slices, bins] in found {
+                frame.slice_mut(s![slices.clone(), bins.clone()]).fill(Tally::default());
+                scan.mark([views.clone(), slices, bins], fault);
             }
         }
     }
@@ -97,7 +104,12 @@ impl<'a, 's> Band<'a, 's> {
         self.turn_deg < 30.0 || self.scan.detector.axis_bin.is_some_and(is_near)
     }
 
-    fn hot_runs(&self) -> impl Iterator<Item = (Range<usize>, Fault)> {
+    /// Whether a column shows a full counter in every view, which no source does.
+    fn is_stuck(&self, bin: usize) -> bool {
+        self.views.clone().all(|view| FULL_COUNTERS.contains(&self.in_view(view, bin).counts))
+    }
+
+    fn hot_runs(&self) -> Vec<Range<usize>> {
         let bins = self.columns.len();
         // A run can begin only where a column stands above the one before.
         let rises = move |&start: &usize| {
@@ -107,11 +119,7 @@ impl<'a, 's> Band<'a, 's> {
         let runs = move |start: usize| {
             (start + 1..=bins.min(start + WIDEST_HOT)).map(move |end| start..end)
         };
-        (0..bins)
-            .filter(rises)
-            .flat_map(runs)
-            .filter(|run| self.is_hot(run))
-            .map(|run| (run, Fault::HotElement))
+        (0..bins).filter(rises).flat_map(runs).filter(|run| self.is_hot(run)).collect()
     }
 
     fn is_hot(&self, run: &Range<usize>) -> bool {
@@ -122,7 +130,8 @@ impl<'a, 's> Band<'a, 's> {
             };
             run.clone().map(over_sides).fold(f64::INFINITY, f64::min)
         };
-        if excess(&|bin| self.columns[bin], HOT_RATIO) <= self.scan.many() || self.is_near_axis(run)
+        if excess(&|bin| self.columns[bin], HOT_RATIO) <= self.scan.many()
+            || (self.is_near_axis(run) && !self.is_stuck(run.start))
         {
             return false;
         }
@@ -140,10 +149,10 @@ impl<'a, 's> Band<'a, 's> {
         let is_high =
             Vec::from_iter(measured.map(|view| excess(&|bin| self.in_view(view, bin), 1.5) > 0.0));
         let high = is_high.iter().filter(|&&is_high| is_high).count();
-        !is_mirrored && high >= 8 && 10 * high >= 9 * is_high.len()
+        (!is_mirrored || self.is_stuck(run.start)) && high >= 8 && 10 * high >= 9 * is_high.len()
     }
 
-    fn dead_runs(&self) -> impl Iterator<Item = (Range<usize>, Fault)> {
+    fn dead_runs(&self) -> Vec<Range<usize>> {
         let run_from = |start: usize| {
             let lit = self.columns[start - 1].counts;
             let is_dark = |column: &&Tally| column.counts <= STRAY_SHARE * lit;
@@ -153,10 +162,7 @@ impl<'a, 's> Band<'a, 's> {
                 (1..=WIDEST_DEAD).contains(&width) && start + width < self.columns.len();
             (lit > self.scan.many() && is_bounded).then_some(start..start + width)
         };
-        (1..self.columns.len())
-            .filter_map(run_from)
-            .filter(|run| self.is_dead(run))
-            .map(|run| (run, Fault::DeadElement))
+        (1..self.columns.len()).filter_map(run_from).filter(|run| self.is_dead(run)).collect()
     }
 
     /// A moving source may step over a column, so only views that light both sides at once count.

@@ -64,10 +64,22 @@ pub(super) fn mark_isolated(scan: &mut Scan) {
     let many = scan.many();
     let wild = find(scan, |bin @ [view, slice, column], value| {
         // Nearly every bin is cleared by the same bin in one neighbouring view.
-        let beside = scan.counts[[around.views[view][0], slice, column]];
+        let in_nearest = |nth: usize| scan.counts[[around.views[view][nth], slice, column]];
+        let mut beside = in_nearest(0);
+        if value > many && beside == value {
+            beside = in_nearest(1);
+        }
         (value > HOT_RATIO * beside + many && around.is_spike(scan, bin))
             || (beside > many && value < STRAY_SHARE * beside && around.is_hole(scan, bin))
     });
+    // If much of a view is wild, the rest of it is not to be trusted either.
+    let (_, slices, bins) = scan.counts.dim();
+    for of_view in wild.chunk_by(|a, b| a[0] == b[0]) {
+        if of_view.len() >= (slices * bins / 10).max(8) {
+            let view = of_view[0][0];
+            scan.mark([view..view + 1, 0..slices, 0..bins], Fault::WildValue);
+        }
+    }
     mark_each(scan, wild);
 }
 
@@ -112,6 +124,10 @@ impl Neighbours {
             let may_have_just_come = self.ends.contains(&view) && columns.len() <= 2 * moves;
             if may_have_just_come && other == self.views[view][0] {
                 return false;
+            }
+            // A fault may last into the next view, and counts never repeat to the digit.
+            if scan.counts[[other, slice, column]] == own.counts {
+                continue;
             }
             let rows = slice.saturating_sub(2)..slices.min(slice + 3);
             let window = scan.counts.slice(s![other, rows.clone(), columns.clone()]);

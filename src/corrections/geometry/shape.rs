@@ -3,6 +3,7 @@
 use ndarray::{Array1, ArrayView1, ArrayView2, ArrayView3, Axis, s};
 
 use super::{end_levels, mean, variation};
+use crate::corrections::quantile;
 
 /// Profiles are averaged down to this many bands, which tames their noise.
 const BANDS: usize = 16;
@@ -20,7 +21,10 @@ pub fn looks_bins_first(sinogram: ArrayView2<f64>) -> bool {
     }
     let (views, bins) = (sinogram.sum_axis(Axis(1)), sinogram.sum_axis(Axis(0)));
     let (view_bands, bin_bands) = (bands(views.view()), bands(bins.view()));
-    let peak = view_bands.fold(0.0, |peak: f64, &band| peak.max(band));
+    // A few saturated views would make all the others look empty.
+    let peak = view_bands
+        .fold(0.0, |peak: f64, &band| peak.max(band))
+        .min(2.0 * quantile(views.to_vec(), 0.9));
     let end = (views.len() / 50).max(1) as isize;
     let ends = mean(views.slice(s![..end])).max(mean(views.slice(s![-end..])));
     // With a handful of counts, any pattern can be chance.

@@ -239,14 +239,19 @@ fn stack(slices: &[Slice]) -> Result<(Array3<f64>, Placement)> {
     let mut finest = f64::INFINITY;
     for ([low, high], [lower, upper]) in heights.array_windows().zip(slices.array_windows()) {
         let gap = high - low;
-        ensure!(gap > 1e-3, Input, "it has two slices at one position, as if it were two scans");
+        ensure!(
+            gap > 1e-3,
+            Input,
+            "it has two different slices at one position, as if it were two scans: put the one to use in a folder of its own"
+        );
         let thickness =
             [lower, upper].map(|slice| slice.placement.steps_mm.column(2).norm()).iter().sum();
         ensure!(
             gap <= WIDEST_GAP_MM.max(thickness),
             Input,
-            "slices are missing: two neighbours are {} mm apart",
-            three_digits(gap)
+            "slices are missing: two neighbours are {} mm apart, {} mm from its first slice; export the whole series again",
+            three_digits(gap),
+            three_digits(*low)
         );
         finest = finest.min(gap);
     }

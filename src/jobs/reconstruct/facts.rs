@@ -72,8 +72,11 @@ impl Facts {
         if shifted > 0 {
             let largest = self.shifts.iter().copied().fold(0.0, f64::max);
             let amount = match self.shifts.len() {
-                1 => format!("{largest:.4e}"),
-                slices => format!("up to {largest:.4e} in {shifted} of {slices} slices"),
+                1 => report::three_digits(largest),
+                slices => format!(
+                    "up to {} in {shifted} of {slices} slices",
+                    report::three_digits(largest)
+                ),
             };
             feedback.remark(&format!(
                 "the data go below zero, so counts and background were both shifted by {amount}"

@@ -267,6 +267,7 @@ impl Job<'_> {
             subsets,
             prior,
             start: start.as_ref().map(|start| start.view()),
+            start_weights: scan.start_weights.as_ref().map(|weights| weights.view()),
             goals: is_watched.then_some(goals),
             keeps_milestones: files.records.report.is_some() && scan.slices() == 1,
             reuse: options.caller.reuse.as_ref(),

@@ -46,9 +46,10 @@ impl Loader<'_> {
             Some(Misfit::Misplaced { outside, shift_mm }) => {
                 let stated = |axis: usize| self.options.map_shift.get(axis).unwrap_or(&0.0);
                 let [x, y, z] = [0, 1, 2].map(|axis| (stated(axis) + shift_mm[axis]).round() + 0.0);
+                let or_short = if shift_mm[2] == 0.0 { "" } else { ", unless it is too short" };
                 fail!(
                     Input,
-                    "it does not fit the scan: {} of the activity lies outside its body, which is off by about {:.0} mm; if it is this scan's map, add --map-shift {x},{y},{z} {OVERRULE}",
+                    "it does not fit the scan: {} of the activity lies outside the map's body, as if the map were {:.0} mm out of place{or_short}; if no source lay beside the body, add --map-shift {x},{y},{z} {OVERRULE}",
                     percent(outside),
                     nalgebra::Vector3::from(shift_mm).norm()
                 )
@@ -60,7 +61,7 @@ impl Loader<'_> {
             ),
             Some(Misfit::Outside(share)) => fail!(
                 Input,
-                "it does not fit the scan: {} of the activity lies outside its body, and no shift mends that, so it may be of another body, or turned round {OVERRULE}",
+                "it does not fit the scan: {} of the activity lies outside the map's body, and no shift mends that; the map may be of another body or turned round, or a source may lie beside the body {OVERRULE}",
                 percent(share)
             ),
         }

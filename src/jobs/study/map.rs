@@ -193,12 +193,15 @@ fn check_coefficients(values: &Array3<f64>, energy_kev: Option<f64>) -> Result<(
                 format!("{} at {} keV", three_digits(water), tidy(energy_kev)),
             )
         }
-        None => (0.07..0.26, "from 0.09 to 0.2".into()),
+        // Only a SPECT scan can lack an energy, and the likeliest wrong map for it is PET's.
+        None => {
+            (0.1..0.26, "0.11 to 0.2 at SPECT's usual energies, which --energy KEV states".into())
+        }
     };
     ensure!(
         plausible.contains(&tissue),
         Input,
-        "its soft tissue has about {}, but water has {expected} in 1/cm: it may be in other units, or for another energy {OVERRULE}",
+        "its soft tissue has about {} per cm, but water has {expected}: it may be in other units, or for another energy {OVERRULE}",
         three_digits(tissue)
     );
     Ok(())

@@ -6,6 +6,7 @@ use ndarray::Array3;
 
 use super::{Loader, Role, Study, plus, times, windows};
 use crate::corrections::bins::Detector;
+use crate::corrections::truncation;
 use crate::error::{Result, ensure, fail};
 use crate::geometry::{Blur, FWHM_PER_SIGMA, SpectCamera, SpectView};
 use crate::io::{Acquisition, Scanner};
@@ -52,13 +53,14 @@ impl Loader<'_> {
             None => exposure,
         };
 
-        let mut faulty_bins = 0;
+        let (mut faulty_bins, mut outline) = (0, None);
         if is_measured {
             let counts = &mut acquisition.counts[window];
             let factors = with_own_factors(exposure.clone());
             let findings =
                 self.examine(&mut camera, blur, measurement(counts, &factors, &background))?;
             faulty_bins = leave_out(findings.faults.as_ref(), counts, &mut exposure, self.feedback);
+            outline = findings.outline;
         }
         if let Some((scatter, fraction)) = self.scatter(&acquisition, window, exposure.as_ref())? {
             study.facts.scatter_fraction = Some(fraction);
@@ -81,6 +83,15 @@ impl Loader<'_> {
         let energy = options.energy.or(windows::energy_kev(&acquisition.windows[window]));
         study.attenuation = self.attenuation(&scan, &study, energy)?;
         scan.system = system(blur, study.attenuation.clone());
+        if camera.side > camera.bins {
+            scan.start_weights = match &study.attenuation {
+                Some(map) => Some(truncation::weights_from_map(map, 0.5 * camera.bins as f64)),
+                // A camera's 0° is half a turn from a sinogram's.
+                None => {
+                    outline.map(|outline| outline.turned_round().weights([camera.side; 2], 1.0))
+                }
+            };
+        }
         Ok(Scan { study: Some(study), ..scan })
     }
 
@@ -133,7 +144,7 @@ impl Loader<'_> {
         let Some(duration_s) = duration_s else {
             fail!(
                 Usage,
-                "--calibration needs the time of each view, which it does not give: add --frame-duration SECONDS"
+                "--calibration needs the time of each view, which is not known from the file: add --frame-duration SECONDS"
             )
         };
         let voxel_ml = study.grid.voxel_mm.product() / 1000.0;

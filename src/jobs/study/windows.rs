@@ -1,12 +1,17 @@
 //! Energy windows: which is the photopeak, and the scatter that its neighbours show.
 
+use std::borrow::Cow;
+
 use ndarray::Array3;
 
 use super::Loader;
+use crate::corrections::bins::{Detector, Faults};
 use crate::corrections::scatter::{self, SideWindow};
 use crate::error::{Result, ensure, fail};
+use crate::geometry::SpectCamera;
 use crate::io::{Acquisition, Scanner, Window};
 use crate::report::{percent, three_digits};
+use crate::tomography::divide_and_fill;
 
 /// The photopeaks of Tl-201, Lu-177, Tc-99m, I-123, In-111, Ga-67 and I-131.
 const PHOTOPEAKS_KEV: [f64; 12] =
@@ -162,6 +167,8 @@ impl Loader<'_> {
         let (side_windows, side_counts): (Vec<_>, Vec<_>) =
             own.chain(files.iter().map(|file| (&file.windows[0], &file.counts[0]))).unzip();
         let weights = self.scatter_weights(&windows[peak], &side_windows)?;
+        let side_counts =
+            Vec::from_iter(side_counts.iter().map(|counts| self.mended(counts, exposure, camera)));
         let sides = Vec::from_iter(
             side_counts
                 .iter()
@@ -199,6 +206,36 @@ impl Loader<'_> {
             percent(fraction)
         ));
         Ok(Some((estimate, fraction)))
+    }
+
+    /// A side window's counts, with its own faulty bins filled in from their neighbours.
+    fn mended<'c>(
+        &self,
+        counts: &'c Array3<f64>,
+        exposure: Option<&Array3<f64>>,
+        camera: &SpectCamera,
+    ) -> Cow<'c, Array3<f64>> {
+        if self.model.keep_bins {
+            return Cow::Borrowed(counts);
+        }
+        let detector = Detector {
+            angles_deg: &camera.angles_deg(),
+            axis_bin: Some(camera.centre_bin()),
+            is_camera: true,
+            blur_sigma: None,
+        };
+        let faults = Faults::find(counts.view(), exposure.map(|own| own.view()), &detector);
+        if faults.total() == 0 {
+            return Cow::Borrowed(counts);
+        }
+        self.feedback.remark(&format!(
+            "in a scatter window, bins that are not measurements are filled in, {} of {} (--keep-bins keeps them)",
+            faults.total(),
+            counts.len()
+        ));
+        let mut is_measured = Array3::ones(counts.dim());
+        faults.zero(&mut is_measured);
+        Cow::Owned(divide_and_fill(counts * &is_measured, is_measured.view()))
     }
 
     /// For each side window, `K · the width of the ranges that it serves / its own width`.
