@@ -83,7 +83,8 @@ class Study:
         # A map from a CT has a table, and noise that leaves half of its air above 0.
         table = (abs(x) < 0.8) & (abs(y - 0.52) < 0.03)
         noise = np.random.default_rng(0).normal(0, 0.001, body.shape)
-        np.save(recon.folder / "mu.npy", (0.15 * body + 0.05 * table + noise).clip(0))
+        mu = (0.15 * body + 0.05 * table + noise).clip(0)
+        np.save(recon.folder / "mu.npy", mu.astype(np.float32))
         np.save(recon.folder / "truth.npy", body * (1 + 4 * ((x - 0.2) ** 2 + y**2 + z**2 < 0.02)))
         model = ["--mu", "mu.npy", "--psf-sigma", f"{SIGMA_MM},{SLOPE}"]
         camera = ["--radius", RADIUS_MM, "--pixel-size", 512 / self.side, "--views", self.views]

@@ -22,8 +22,8 @@ const MOST_IN_AIR: f64 = 0.2;
 const LEAST_RECOVERED: f64 = 0.05;
 /// The share of the counts that must be on rays that miss its body, for any of this to be believed.
 const LEAST_BESIDE: f64 = 0.005;
-/// The share of a body's activity that must be spread through it, for that to show its outline.
-const LEAST_SPREAD: f64 = 0.25;
+/// The share of the activity that must be spread through the body, for that to show its outline.
+const LEAST_SPREAD: f64 = 0.2;
 /// Breathing and the camera's blur put activity this far outside the outline.
 const SLACK_MM: f64 = 12.0;
 
@@ -69,8 +69,8 @@ impl Activity {
         // takes up some tracer, it is that volume which has to fit.
         let inside = || weights.iter().zip(&cells.body).filter(|(_, body)| **body > 0.0);
         let ceiling = 2.0 * quantile(inside().map(|(weight, _)| *weight).collect(), 0.5);
-        let sum_below = |most: f64| inside().map(|(weight, _)| weight.min(most)).sum::<f64>();
-        if sum_below(ceiling) <= LEAST_SPREAD * sum_below(f64::INFINITY) {
+        let spread: f64 = inside().map(|(weight, _)| weight.min(ceiling)).sum();
+        if spread <= LEAST_SPREAD * weights.sum() {
             return Ok(Some(misfit));
         }
         self.misfit_of(&weights.mapv(|weight| weight.min(ceiling)), &cells)

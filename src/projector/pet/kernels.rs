@@ -107,7 +107,7 @@ impl Tubes {
             }
             sum
         };
-        for (slab, cell) in cells.chunks_exact_mut(CHUNK).enumerate() {
+        for (slab, cell) in cells.as_chunks_mut::<CHUNK>().0.iter_mut().enumerate() {
             let rise = segment.climb * T::of(slab as f64 - 0.5 * (self.slabs - 1) as f64);
             if first_plane == 0 {
                 cell[0] += outermost(&mut strands.iter(), -segment.lowest - rise);
