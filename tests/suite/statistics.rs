@@ -410,11 +410,11 @@ fn bad_data_give_an_error_and_no_estimate() {
 fn the_papers_simulations_reproduce() {
     let folder = Folder::new();
     for column in folder.run("ecm table1 --replicates 100")["columns"].as_array().unwrap() {
-        for (index, band) in [0.04, 0.07].into_iter().enumerate() {
+        for index in 0..2 {
             assert_near!(
                 number(&column["rates"][index]),
                 number(&column["published_rates"][index]),
-                band
+                0.04
             );
         }
     }
