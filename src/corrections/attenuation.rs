@@ -87,6 +87,12 @@ pub fn share_in_factors(paths: &Array3<f64>, factors: &Array3<f64>) -> f64 {
     }
 }
 
+/// The μ above which a voxel is part of the body. Even a lung that is full of air has a tenth of
+/// tissue's, and a wall around it.
+pub(super) fn least_tissue(map: &Array3<f64>) -> f64 {
+    0.1 * typical_tissue(map)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

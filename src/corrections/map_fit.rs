@@ -6,7 +6,7 @@
 use nalgebra::Vector3;
 use ndarray::{Array3, Axis, Zip};
 
-use super::attenuation::typical_tissue;
+use super::attenuation::least_tissue;
 use super::rough::{self, Rough};
 use super::{quantile, weighted_median};
 use crate::Result;
@@ -156,8 +156,7 @@ impl Activity {
 
     /// Gathers a map into the coarse voxels.
     fn cells(&self, map: &Array3<f64>) -> Cells {
-        // Even a lung that is full of air has a tenth of tissue's μ, and a wall around it.
-        let least_tissue = 0.1 * typical_tissue(map);
+        let least_tissue = least_tissue(map);
         let coarse_indices = |axis: usize| {
             let index = |fine: usize| {
                 let place_mm = self.grid.origin_mm[axis] + fine as f64 * self.grid.voxel_mm[axis];

@@ -6,7 +6,7 @@
 
 use ndarray::{Array2, Array3, ArrayView2, Axis};
 
-use super::attenuation::typical_tissue;
+use super::attenuation::least_tissue;
 use super::quantile;
 
 /// The start's weight outside the body.
@@ -83,7 +83,7 @@ impl Outline {
 /// The weights from an attenuation map, which shows the body itself. Within `field` voxels of the axis
 /// the data need no help.
 pub fn weights_from_map(map: &Array3<f64>, field: f64) -> Array3<f64> {
-    let (least_tissue, (_, rows, columns)) = (0.1 * typical_tissue(map), map.dim());
+    let (least_tissue, (_, rows, columns)) = (least_tissue(map), map.dim());
     Array3::from_shape_fn(map.dim(), |voxel @ (_, row, column)| {
         let [y, x] = from_middle([row, column], [rows, columns]);
         if map[voxel] > least_tissue || x.hypot(y) <= field { 1.0 } else { OUTSIDE }
